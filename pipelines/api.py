@@ -1,0 +1,50 @@
+"""Running jobs from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+from pipelines import stages
+from pipelines.job import Job
+from pipelines.request import Location, make_request
+from pipelines.result import Result
+from pipelines.workspace import Workspace
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def cluster() -> AbstractContextManager[Client]:
+    """The default local Dask cluster, for runs inside a `with` block to share."""
+    from pipelines.reducing.cluster import local_cluster
+
+    return local_cluster()
+
+
+def compute(
+    job: Job | Location,
+    inputs: Location | Iterable[Location] | None = None,
+    *,
+    storage_options: Mapping[str, Any] | None = None,
+    **options: object,
+) -> Result:
+    """Run a job (a Job, a name or a .py file) and write no output. `options` are the command's flags."""
+    request = make_request(Workspace.find(), job, inputs, None, options, storage_options)
+    return stages.reduce(request, stages.ingest(request))
+
+
+def run(
+    job: Job | Location,
+    inputs: Location | Iterable[Location] | None = None,
+    *,
+    output: Location | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    **options: object,
+) -> Result:
+    """`compute`, and publish the output folder with its report."""
+    request = make_request(Workspace.find(), job, inputs, output, options, storage_options)
+    manifest = stages.ingest(request)
+    stages.check_output(request, manifest)
+    return stages.publish(request, stages.reduce(request, manifest))

@@ -1,0 +1,83 @@
+"""Finds jobs: the built-in ones, and those in a workspace's `jobs/`. A job file assigns `job = Job(...)`."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+import traceback
+import types
+from pathlib import Path
+
+from pipelines.errors import TallyflowError, UsageError
+from pipelines.installation import PACKAGE
+from pipelines.job import Job
+from pipelines.options import suggestion
+from pipelines.workspace import Workspace
+
+
+def job_files(workspace: Workspace) -> dict[str, Path]:
+    """Each job's file by its name. A workspace's job takes the place of a built-in one."""
+    folders = (PACKAGE / "jobs", workspace.jobs_folder)
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("[!_.]*.py"))}
+
+
+def find_job(name_or_file: str, workspace: Workspace) -> Job:
+    if name_or_file.endswith(".py"):
+        return load_job(Path(name_or_file))
+    files = job_files(workspace)
+    if name_or_file not in files:
+        hint = suggestion(name_or_file, list(files))
+        raise UsageError(f"no job '{name_or_file}'{hint}; there are {', '.join(files)}")
+    job = load_job(files[name_or_file])
+    if job.name != name_or_file:
+        raise UsageError(f"{files[name_or_file]}: the job is named '{job.name}'; name it as its file is named")
+    return job
+
+
+def all_jobs(workspace: Workspace) -> dict[str, Job | TallyflowError]:
+    """Every job, or why its file does not load."""
+    found: dict[str, Job | TallyflowError] = {}
+    for name in job_files(workspace):
+        try:
+            found[name] = find_job(name, workspace)
+        except TallyflowError as mistake:
+            found[name] = mistake
+    return found
+
+
+def load_job(path: Path) -> Job:
+    path = path.absolute()
+    if not path.is_file():
+        raise UsageError(f"no job file {path}")
+    try:
+        job = getattr(_execute(path), "job", None)
+    except (Exception, SystemExit) as problem:
+        lines = [f.lineno for f in traceback.extract_tb(problem.__traceback__) if f.filename == str(path)]
+        line = lines[-1] if lines else getattr(problem, "lineno", 1)
+        kind = "" if isinstance(problem, TallyflowError) else f"{type(problem).__name__}: "
+        raise UsageError(f"{path}:{line}: {kind}{problem}") from None
+    if not isinstance(job, Job):
+        raise UsageError(f"{path}: a job file must assign `job = Job(...)`")
+    return job
+
+
+def _execute(path: Path) -> types.ModuleType:
+    """Run a job file so that its code, and what it imports from its folder, travels to workers by value."""
+    import cloudpickle
+
+    module = types.ModuleType("tallyflow_job_" + hashlib.sha256(bytes(path)).hexdigest()[:16])
+    module.__file__ = str(path)
+    known = set(sys.modules)
+    sys.modules[module.__name__] = module
+    # Last, so that a job called `calendar` or `json` hides no library.
+    sys.path.append(str(path.parent))
+    try:
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), module.__dict__)
+    finally:
+        sys.path.remove(str(path.parent))
+    for name in set(sys.modules) - known:
+        file = getattr(sys.modules[name], "__file__", None) or ""
+        if file.startswith(str(path.parent / name.partition(".")[0])) and not file.startswith(str(PACKAGE)):
+            cloudpickle.register_pickle_by_value(sys.modules[name])
+    cloudpickle.register_pickle_by_value(module)
+    return module

@@ -1,0 +1,1 @@
+"""The `tallyflow` command. It only translates arguments into library calls."""

@@ -1,0 +1,76 @@
+"""How kernels are compiled and cached."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import functools
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numba
+from numba import types
+
+from pipelines.installation import cache_home, source_digest
+
+log = logging.getLogger("tallyflow")
+
+# Kernels allocate nothing, so they go without the reference counts that slow inlined calls.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+
+INT, FLAG = types.int64, types.boolean
+BYTES, INDEXES, WORDS, FLAGS = (
+    types.Array(item, 1, "C", readonly=True) for item in (types.uint8, types.int32, INT, FLAG)
+)
+BYTES_OUT, INDEXES_OUT, WORDS_OUT = (types.Array(item, 1, "C") for item in (types.uint8, types.int32, INT))
+
+inline: Callable[[Any], Any] = numba.njit(forceinline=True, **_OPTIONS)
+rare: Callable[[Any], Any] = numba.njit(**_OPTIONS)
+
+
+def kernel(*arguments: types.Type) -> Callable[[Callable[..., Any]], Any]:
+    """Compile a function for these argument types now, or load it from the cache."""
+
+    def compile_now(function: Callable[..., Any]) -> Any:
+        with _cache() as cached:
+            return numba.njit(arguments, cache=cached, **_OPTIONS)(function)
+
+    return compile_now
+
+
+@contextlib.contextmanager
+def _cache() -> Iterator[bool]:
+    """Point numba at a folder for this exact source, since it only notices edits to a kernel's own file.
+
+    The lock lets one of several cold starts compile while the others wait and load.
+    """
+    folder = cache_home() / "kernels" / _build_name()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = (folder / "lock").open("w")
+    except OSError:
+        _say_once(f"Compiling the scanner. It would be kept for later runs if {folder} were writable.")
+        yield False
+        return
+    config: Any = numba.config
+    with lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not any(entry.is_dir() for entry in folder.iterdir()):
+            _say_once("Compiling the scanner for this machine. Only the first run waits for this.")
+        users_own, config.CACHE_DIR = config.CACHE_DIR, str(folder)
+        try:
+            yield True
+        finally:
+            config.CACHE_DIR = users_own
+
+
+@functools.cache
+def _build_name() -> str:
+    checks = "-checked" if getattr(numba.config, "BOUNDSCHECK", None) else ""
+    return f"{source_digest('compiled/*.py')}-{numba.__version__}{checks}"
+
+
+@functools.cache
+def _say_once(message: str) -> None:
+    log.warning(message)

@@ -1,0 +1,7 @@
+"""The stated limits. Past one, a run is refused quickly and the message names it."""
+
+RECORD_BYTES = 16 * 2**20
+COLUMNS = 100_000
+DIGITS = 38
+REJECTS = 1_000_000
+REJECT_CHARACTERS = 1_000

@@ -1,0 +1,1 @@
+"""inputs -> manifest -> blocks -> batches of typed columns."""

@@ -1,0 +1,77 @@
+"""A batch is some records as typed columns, in the forms that the accumulators take without copying."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from pipelines.expressions import as_decimal
+
+_INT64 = 2**63
+
+
+class CodeBook(Protocol):
+    @property
+    def values(self) -> pl.Series: ...
+
+
+@dataclass
+class FixedBook:
+    values: pl.Series
+
+
+@dataclass
+class Coded:
+    """book.values[codes]. Codes stay the same from batch to batch, and two may share a value."""
+
+    codes: np.ndarray
+    book: CodeBook
+
+    def series(self) -> pl.Series:
+        return self.book.values.gather(self.codes.view(np.uint32))
+
+    def filter(self, keep: pl.Series) -> Coded:
+        return Coded(pl.Series(self.codes).filter(keep).to_numpy(), self.book)
+
+
+@dataclass
+class Scaled:
+    """digits / 10**places, or whole numbers where `places` is None. Null is a missing value."""
+
+    digits: pl.Series
+    places: int | None
+
+    def series(self) -> pl.Series:
+        return self.digits if self.places is None else as_decimal(self.digits, self.places)
+
+    def filter(self, keep: pl.Series) -> Scaled:
+        return Scaled(self.digits.filter(keep), self.places)
+
+
+Values = Coded | Scaled | pl.Series
+
+
+def as_series(values: Values) -> pl.Series:
+    return values if isinstance(values, pl.Series) else values.series()
+
+
+def magnitude(digits: pl.Series) -> int:
+    return max(abs(digits.min() or 0), abs(digits.max() or 0))  # type: ignore[arg-type]
+
+
+def narrowed(digits: pl.Series) -> pl.Series:
+    """Whole numbers as Int64 if they all fit, and else as Int128."""
+    wide = digits.dtype in (pl.Int128, pl.UInt64, pl.UInt128) and magnitude(digits) >= _INT64
+    return digits.cast(pl.Int128 if wide else pl.Int64)
+
+
+@dataclass
+class Batch:
+    rows: int
+    columns: dict[str, Values]
+
+    def filter(self, keep: pl.Series) -> Batch:
+        return Batch(int(keep.sum()), {name: values.filter(keep) for name, values in self.columns.items()})

@@ -1,0 +1,157 @@
+"""Which field holds which of a job's columns: by position, or by the headings of a header."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+from dataclasses import dataclass, field
+
+from pipelines.columns import Column, Date, Typed, plain_heading
+from pipelines.errors import UsageError, excerpt, printable
+from pipelines.job import Job
+from pipelines.options import suggestion
+from pipelines.reading.dialect import TOTALS_WORDS
+from pipelines.reading.head import Row
+
+# Loose on purpose: this tells records from titles and headers. The scanner judges each value.
+_LIKE_A_NUMBER = re.compile(r"[-+−－＋]?[.,．]?\d[\d.,．，'’\s]*([eE][-+]?\d+)?")
+_LIKE_A_DATE = re.compile(r"(\w{3,9}\W+)?(\d+\w*\W+\w+\W+\d+|\d+\w*\W+\d{4}|\d{8})(\W.*|T.*)?")
+
+
+def resembles(column: Typed, cell: str) -> bool:
+    if isinstance(column, Date):
+        return bool(_LIKE_A_DATE.fullmatch(cell))
+    return bool(_LIKE_A_NUMBER.fullmatch(cell.removesuffix(getattr(column, "suffix", "")).strip()))
+
+
+@dataclass
+class Binding:
+    """The fields of each column that was found. Rows have from `narrowest` to `widest` fields."""
+
+    job: Job
+    fields: dict[str, tuple[int, ...]]
+    narrowest: int
+    widest: int
+    notes: list[str] = field(default_factory=list)
+    guessed: bool = False
+    ambiguity: str | None = None
+
+    @property
+    def lacking(self) -> list[str]:
+        return [name for name in self.job.used if name not in self.fields]
+
+    @property
+    def used_fields(self) -> dict[str, tuple[int, ...]]:
+        return {name: self.fields[name] for name in self.job.used}
+
+    @property
+    def labels(self) -> tuple[int, ...]:
+        named = (self.fields[name][0] for name in self.job.labels if name in self.fields)
+        return tuple(sorted({0, *named}))
+
+    def lack(self, headings: list[str]) -> str:
+        """Names the columns that are lacking, beside those that there are."""
+        names = dict.fromkeys(map(heading_of, self.lacking))
+        wanted = ", ".join(f"'{name}'{printable(suggestion(name, headings))}" for name in names)
+        return f"no column {wanted}. Its columns are {', '.join(excerpt(h, 40) for h in headings[:60] if h)}"
+
+    def typed_cells(self, row: Row) -> list[tuple[str, Typed, str]]:
+        return [
+            (name, column, " ".join(row.cells[at] for at in self.fields[name]))
+            for name, column in self.job.used.items()
+            if isinstance(column, Typed)
+        ]
+
+    def misfit(self, row: Row) -> str | None:
+        """Why a row does not read as a record."""
+        if any(at < row.filled and row.cells[at].lower() in TOTALS_WORDS for at in self.labels):
+            return None
+        if len(row.cells) < self.narrowest or row.filled > self.widest:
+            count = len(row.cells) if len(row.cells) < self.narrowest else row.filled
+            return f"it has {count} field{'s' * (count != 1)}, not {self.narrowest}"
+        for name, column, cell in self.typed_cells(row):
+            if not resembles(column, cell) and cell.lower() not in column.missing_words:
+                return f"{name} {excerpt(cell)} is not a {'date' if isinstance(column, Date) else 'number'}"
+        return None
+
+    def holds_data(self, row: Row) -> bool:
+        """Whether a row is a record with values. A title padded with separators is not."""
+        if len(row.cells) < self.narrowest or self.misfit(row):
+            return False
+        if typed := self.typed_cells(row):
+            return any(resembles(column, cell) for _, column, cell in typed)
+        return sum(map(bool, row.cells)) >= min(2, self.widest)
+
+
+def heading_of(name: str) -> str:
+    """What a user calls a column. Where `group` reads one field in two types, a suffix tells them apart."""
+    return name.partition("\0")[0]
+
+
+def _headings(name: str, column: Column) -> list[str]:
+    return [plain_heading(heading) for heading in (heading_of(name), *column.aliases)]
+
+
+class Binder:
+    """Binds one job's columns, given the order of fields from --columns, if any."""
+
+    def __init__(self, job: Job, order: tuple[str, ...] | None) -> None:
+        self.job = job
+        self.headings = {name: _headings(name, column) for name, column in job.columns.items()}
+        self.by_position = self._in_order(order) if order or job.positional else None
+
+    def _in_order(self, order: tuple[str, ...] | None) -> Binding:
+        names = order or tuple(self.job.columns)
+        fields = {name: self._naming(name, names) for name in self.job.columns}
+        binding = Binding(self.job, {name: at for name, at in fields.items() if at}, len(names), len(names))
+        for name in binding.lacking:
+            wanted = heading_of(name)
+            raise UsageError(f"--columns lacks '{wanted}'{suggestion(wanted, list(names))}: {','.join(names)}")
+        for name, at in binding.fields.items():
+            if any(after - before != 1 for before, after in itertools.pairwise(at)):
+                raise UsageError(f"--columns names '{name}' twice, and only neighbouring fields can be joined")
+        return binding
+
+    def _naming(self, name: str, cells: list[str] | tuple[str, ...]) -> tuple[int, ...]:
+        """The fields that name a column. Its exact name goes before other spellings, those before aliases."""
+        plain = _plain_headings(tuple(cells))
+        own, *aliases = self.headings[name]
+        return (
+            tuple(at for at, cell in enumerate(cells) if cell == heading_of(name))
+            or tuple(at for at, heading in enumerate(plain) if heading and heading == own)
+            or tuple(at for at, heading in enumerate(plain) if heading and heading in aliases)
+        )
+
+    def may_have_header(self, text: str) -> bool:
+        """A quick look that spares most headerless files the search."""
+        plain = plain_heading(text).replace('"', "")
+        present = [any(h.replace('"', "") in plain for h in self.headings[name]) for name in self.job.used]
+        return any(present) if self._is_pair else all(present)
+
+    @property
+    def _is_pair(self) -> bool:
+        return self.by_position is not None and self.by_position.widest == len(self.job.used) == 2
+
+    def by_name(self, row: Row) -> Binding:
+        """The binding if `row` were the header. Some columns may be lacking."""
+        found = {name: at for name in self.job.columns if (at := self._naming(name, row.cells))}
+        binding = Binding(self.job, {name: at[:1] for name, at in found.items()}, row.filled, len(row.cells))
+        for name in found.keys() & self.job.used:
+            if len(found[name]) > 1:
+                rivals = " and ".join(excerpt(row.cells[at]) for at in found[name])
+                binding.ambiguity = f"{rivals} could each be the column '{name}'"
+        if self._is_pair and row.filled == 2 and len(binding.lacking) == 1:
+            (name,), ((known,),) = binding.lacking, binding.fields.values()
+            binding.fields[name] = (1 - known,)
+            if binding.holds_data(row) or (self.by_position and self.by_position.holds_data(row)):
+                del binding.fields[name]
+            else:
+                binding.guessed = True
+                binding.notes.append(f"read the column {excerpt(row.cells[1 - known])} as '{name}'")
+        return binding
+
+
+@functools.lru_cache(64)
+def _plain_headings(cells: tuple[str, ...]) -> list[str]:
+    return [plain_heading(cell) for cell in cells]

@@ -1,0 +1,208 @@
+"""Cells -> typed values. Kernels convert plain numbers; all else goes through a dictionary of distinct cells."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from pipelines.columns import Column, Date, Number, Whole
+from pipelines.compiled.code_table import CellTable
+from pipelines.compiled.cuts import MARGIN, QUOTE
+from pipelines.compiled.numbers import read_numbers
+from pipelines.errors import TooManyDigitsError
+from pipelines.expressions import exact
+from pipelines.limits import DIGITS
+from pipelines.options import Options
+from pipelines.reading import spellings
+from pipelines.reading.batch import Coded, Scaled, Values, magnitude, narrowed
+
+# Cells may all differ, as timestamps do. Past either bound a dictionary starts afresh.
+DICTIONARY_ENTRIES = 2**21
+_DICTIONARY_BYTES = 2**27
+_POWERS = pl.Series([10**power for power in range(DIGITS + 1)], dtype=pl.Int128)
+
+
+class Cells(NamedTuple):
+    """One field of some records: cell i lies between cuts[records[i] + field] and the next cut."""
+
+    text: np.ndarray
+    cuts: np.ndarray
+    records: np.ndarray
+    field: int
+    quoting: bool = False
+
+    @classmethod
+    def of(cls, series: pl.Series) -> Cells:
+        strings = series.cast(pl.String).fill_null("")
+        joined = strings.str.join("\n").cast(pl.Binary).item()
+        cuts = np.full(len(strings) + 1, MARGIN - 1, np.int32)
+        cuts[1:] += (strings.str.len_bytes() + 1).cum_sum().to_numpy().view(np.int32)
+        text = np.frombuffer(bytes(MARGIN) + joined + bytes(MARGIN), np.uint8)
+        return cls(text, cuts, np.arange(len(strings), dtype=np.int32), 0)
+
+
+def decoded(text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[pl.Series, pl.Series]:
+    """Each text[start:end] as a string, and whether it was valid UTF-8."""
+    first, last = (int(starts.min()), int(ends.max())) if len(starts) else (0, 0)
+    spans = pl.DataFrame({"start": starts - first, "length": ends - starts})
+    raw = spans.select(pl.lit(text[first:last].tobytes()).bin.slice("start", "length")).to_series()
+    raw = raw.head(len(starts))
+    try:
+        return raw.cast(pl.String), pl.repeat(True, len(raw), eager=True)
+    except pl.exceptions.ComputeError:  # Polars does not say which
+        strings = pl.Series([cell.decode(errors="replace") for cell in raw])
+        return strings, strings.cast(pl.Binary) == raw
+
+
+class Dictionary:
+    """The distinct cells of a column, each read once by `read` into a row of `entries`."""
+
+    def __init__(self, read: Callable[[pl.Series], pl.DataFrame], quoting: bool, encoding: str) -> None:
+        self._read, self._quoting, self._encoding = read, quoting, encoding
+        self._table = CellTable()
+        self._entries: list[pl.DataFrame] = []
+        self._any_bad = False
+
+    @property
+    def is_full(self) -> bool:
+        return self._table.count > DICTIONARY_ENTRIES or self._table.stored_bytes > _DICTIONARY_BYTES
+
+    @property
+    def entries(self) -> pl.DataFrame:
+        if len(self._entries) > 1:
+            self._entries = [pl.concat(self._entries, rechunk=True)]
+        return self._entries[0]
+
+    @property
+    def values(self) -> pl.Series:
+        return self.entries["value"]
+
+    def code(self, cells: Cells) -> np.ndarray:
+        table, known = self._table, self._table.count
+        codes = table.code_cells(cells.text, cells.cuts, cells.records, cells.field)
+        if table.count > known or not self._entries:
+            self._entries.append(self._read_new(table.offsets[known : table.count + 1]))
+            self._any_bad |= self._entries[-1]["reason"].count() > 0
+        return codes
+
+    def reasons(self, codes: np.ndarray) -> pl.Series | None:
+        """Why each cell is bad, where any can be."""
+        return self.entries["reason"].gather(codes.view(np.uint32)) if self._any_bad else None
+
+    def _read_new(self, offsets: np.ndarray) -> pl.DataFrame:
+        strings, valid = decoded(self._table.store, offsets[:-1], offsets[1:])
+        stored = self._table.store[offsets[0] : offsets[-1]]
+        quoting = self._quoting and bool((stored == QUOTE).any())
+        if quoting or stored.max(initial=0) > 127:  # the kernel has trimmed plain ASCII
+            strings = spellings.clean_text(strings, quoting)
+        entries = self._read(strings)
+        if not stored.all():
+            valid &= ~strings.str.contains("\0", literal=True)
+        if not valid.all():
+            remedy = f" is not {self._encoding} text; name the file's encoding with --encoding"
+            reason = pl.when(valid).then("reason").otherwise(spellings.quoted(pl.lit(strings)) + remedy)
+            entries = entries.with_columns(reason=reason)
+        return entries
+
+
+class Converted(NamedTuple):
+    values: Values
+    reasons: pl.Series | None  # null for each good cell
+    missing: pl.Series | None  # true for each cell that says "no value"
+
+
+class ColumnReader:
+    """Converts one of a job's columns, batch after batch."""
+
+    def __init__(self, column: Column, options: Options) -> None:
+        self._column, self._options = column, options
+        self._dictionaries: dict[tuple[bool, str | None], Dictionary] = {}
+        self._places = 0  # never shrinks, so that a column's type seldom changes
+
+    def read(self, cells: Cells, mark: str | None = None) -> Converted:
+        if isinstance(self._column, Number):
+            return self._read_numbers(self._column, cells, mark)
+        dictionary = self._dictionary(cells.quoting, None)
+        coded = Coded(dictionary.code(cells), dictionary)
+        if isinstance(self._column, Date):
+            days = coded.series()
+            return Converted(days, dictionary.reasons(coded.codes), days.is_null() if days.has_nulls() else None)
+        return Converted(coded, dictionary.reasons(coded.codes), None)
+
+    def read_series(self, series: pl.Series, mark: str | None = None) -> Converted:
+        """Values that a library or a mapper has made."""
+        if isinstance(self._column, Number) and series.dtype.is_integer():
+            return self._scaled(self._column, narrowed(series), np.zeros(len(series), np.uint8), None)
+        if isinstance(self._column, Date) and series.dtype == pl.Datetime:
+            series = series.dt.date()
+        return self.read(Cells.of(series), mark)
+
+    def _dictionary(self, quoting: bool, mark: str | None) -> Dictionary:
+        dictionary = self._dictionaries.get((quoting, mark))
+        if dictionary is None or dictionary.is_full:
+            column, read = self._column, _read_text
+            if isinstance(column, Number):
+                read = functools.partial(spellings.read_numbers, column=column, mark=mark)
+            elif isinstance(column, Date):
+                order = self._options.date_order or column.order
+                read = functools.partial(spellings.read_dates, column=column, order=order)
+            dictionary = self._dictionaries[quoting, mark] = Dictionary(read, quoting, self._options.encoding)
+        return dictionary
+
+    def _read_numbers(self, column: Number, cells: Cells, mark: str | None) -> Converted:
+        count = len(cells.records)
+        plain, places, others = np.empty(count, np.int64), np.empty(count, np.uint8), np.empty(count, np.int32)
+        others = others[: read_numbers(*cells[:4], ord(mark or "."), plain, places, others)]
+        if not len(others):
+            return self._scaled(column, pl.Series(plain), places, None)
+        dictionary = self._dictionary(cells.quoting, mark)
+        codes = dictionary.code(cells._replace(records=cells.records[others]))
+        found = dictionary.entries.select("digits", "places")[codes]
+        places[others] = found["places"].to_numpy()
+        spelt = narrowed(found["digits"])
+        reasons = dictionary.reasons(codes)
+        if reasons is not None:
+            reasons = pl.repeat(None, count, dtype=pl.String, eager=True).scatter(others, reasons)
+        return self._scaled(column, pl.Series(plain).cast(spelt.dtype).scatter(others, spelt), places, reasons)
+
+    def _scaled(self, column: Number, digits: pl.Series, places: np.ndarray, reasons: pl.Series | None) -> Converted:
+        """Bring numbers with different places to one scale, and hold them to the column's rules."""
+        missing = digits.is_null() if digits.has_nulls() else None
+        self._places = max(self._places, int(places.max(initial=0)))
+        number = Scaled(_shifted(digits, self._places, places), self._places)
+        value = pl.col("value")
+        rules = {}
+        if isinstance(column, Whole) and self._places:
+            rules["is not a whole number"] = value % 1 != 0
+        if column.minimum is not None and (number.digits.min() or 0) < column.minimum * 10**self._places:  # type: ignore[operator]
+            rules[f"is less than {column.minimum}"] = value < column.minimum
+        for complaint, broken in rules.items():
+            frame = number.series().to_frame("value")
+            found = pl.when(broken).then(spellings.quoted(value.cast(pl.String)) + f" {complaint}")
+            found = found if reasons is None else pl.coalesce(pl.lit(reasons), found)
+            reasons = frame.select(exact(found, frame.schema)).to_series()
+        if isinstance(column, Whole):
+            unit, self._places = _POWERS.slice(self._places, 1), 0
+            number = Scaled(narrowed(number.digits // unit) if number.places else number.digits, None)
+        return Converted(number, reasons, missing)
+
+
+def _read_text(strings: pl.Series) -> pl.DataFrame:
+    return pl.DataFrame({"value": strings, "reason": pl.repeat(None, len(strings), dtype=pl.String, eager=True)})
+
+
+def _shifted(digits: pl.Series, scale: int, places: np.ndarray) -> pl.Series:
+    """digits * 10**(scale - places)"""
+    furthest = scale - int(places.min(initial=scale))
+    if not furthest:
+        return digits
+    shifts = pl.Series(scale - places)
+    bound = max(1, magnitude(digits)) * 10**furthest
+    if bound >= 10**DIGITS and (digits.abs() >= _POWERS.gather(DIGITS - shifts)).any():
+        raise TooManyDigitsError
+    width = pl.Int64 if bound < 2**63 else pl.Int128
+    return narrowed(digits.cast(width) * _POWERS.head(furthest + 1).cast(width).gather(shifts))

@@ -1,0 +1,233 @@
+"""Inputs -> manifest: which files a run reads, and the state that each was in."""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+import re
+import stat
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pipelines.errors import InputError
+from pipelines.storage import LATEST, RUN_FOLDER, SUCCESS, Storage, is_url, local_path, redacted
+
+COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
+_LITTER = re.compile(r"~\$.*|.*\.(tmp|part|crdownload)|thumbs\.db|desktop\.ini", re.IGNORECASE | re.DOTALL)
+_SHOWN_LITTER = 10
+
+
+class SourceFile(NamedTuple):
+    name: str  # as messages show it
+    store: str  # the URL that leads to its file system; empty for a local file
+    path: str
+    size: int
+    stamp: str  # with `size`, what an edit changes
+    sealed: bool  # whether every later edit is sure to change the stamp
+    sheet: str = ""  # set while one sheet of a workbook is read
+
+    @property
+    def place(self) -> str:
+        """What a line number refers to."""
+        return f"{self.name}[{self.sheet}]" if self.sheet else self.name
+
+    @property
+    def compression(self) -> str | None:
+        return next((ending for ending in COMPRESSIONS if self.name.lower().endswith(ending)), None)
+
+    @property
+    def base_name(self) -> str:
+        name = self.name.rpartition("/")[2]
+        return name[: len(name) - len(self.compression or "")]
+
+    @property
+    def extension(self) -> str:
+        match = re.search(r"(?<=.)\.[A-Za-z][A-Za-z0-9]{0,6}$", self.base_name)
+        return match[0].lower() if match else ""
+
+    @property
+    def stem(self) -> str:
+        """The value of the `file` column."""
+        return self.base_name[: len(self.base_name) - len(self.extension)]
+
+
+@dataclass
+class Manifest:
+    files: list[SourceFile] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(vars(self)))
+
+    @classmethod
+    def load(cls, path: Path) -> Manifest:
+        saved = json.loads(path.read_text())
+        return cls([SourceFile(*file) for file in saved["files"]], saved["notes"], saved["seconds"])
+
+
+def local_stamp(status: os.stat_result) -> str:
+    # No program can set ctime back, as one can mtime.
+    return f"{status.st_ino}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def remote_stamp(info: dict[str, Any]) -> tuple[str, bool]:
+    """A stamp, and whether it follows the content rather than a clock."""
+    for key in ("ETag", "etag", "generation"):
+        if info.get(key):
+            return str(info[key]).strip('"'), True
+    return str(info.get("mtime") or ""), False
+
+
+def list_inputs(inputs: Iterable[str], storage: Storage) -> Manifest:
+    """The manifest of a run, which needs at least one file."""
+    inputs = list(inputs)
+    manifest = find_files(inputs, storage)
+    if not manifest.files:
+        shown = ", ".join(map(redacted, inputs)) or "an empty list of inputs"
+        raise InputError(" ".join([f"no files to read in {shown}.", *manifest.notes]))
+    return manifest
+
+
+def find_files(inputs: Iterable[str], storage: Storage) -> Manifest:
+    """The files under each file, folder, glob or URL, once each, in order of name."""
+    began = time.perf_counter()
+    found: dict[tuple[object, str], SourceFile] = {}
+    litter: list[str] = []
+    for location in inputs:
+        with storage.failures("list", location):
+            tree = _RemoteTree(location, storage) if is_url(location) else _LocalTree(location)
+            for file in _walk(tree, _matches(tree, location, litter), litter, set()):
+                found.setdefault((tree.identity, file.path), file)
+    notes = []
+    if litter:
+        more = f" and {len(litter) - _SHOWN_LITTER:,} more" if len(litter) > _SHOWN_LITTER else ""
+        notes.append(f"Skipped as temporary or system files: {', '.join(litter[:_SHOWN_LITTER])}{more}")
+    return Manifest(sorted(found.values()), notes, time.perf_counter() - began)
+
+
+class _Entry(NamedTuple):
+    name: str
+    path: str
+    info: Any = None
+
+
+class _LocalTree:
+    identity = None
+
+    def __init__(self, location: str) -> None:
+        self.root = local_path(location)
+        self._relative = not os.path.isabs(location) and self.root == os.path.abspath(location)
+
+    def _entry(self, path: str) -> _Entry:
+        name = os.path.relpath(path) if self._relative else path
+        return _Entry(_shown(name), os.path.realpath(path))
+
+    def existing(self, path: str) -> _Entry | None:
+        return self._entry(path) if os.path.lexists(path) else None
+
+    def glob(self) -> list[tuple[str, _Entry]]:
+        # The folder that the pattern starts from may have brackets in its own name.
+        start = next(str(folder) for folder in Path(self.root).parents if folder.is_dir())
+        matches = glob.glob(os.path.relpath(self.root, start), root_dir=start, recursive=True)
+        return [(match, self._entry(os.path.join(start, match))) for match in sorted(matches)]
+
+    def children(self, folder: _Entry) -> dict[str, _Entry]:
+        prefix = "" if folder.name == "." else folder.name.rstrip("/") + "/"
+        with os.scandir(folder.path) as entries:
+            return {
+                e.name: _Entry(prefix + _shown(e.name), os.path.realpath(e.path) if e.is_symlink() else e.path)
+                for e in entries
+            }
+
+    def file(self, entry: _Entry) -> SourceFile | None:
+        """None for a folder."""
+        try:
+            status = os.stat(entry.path)
+        except FileNotFoundError:
+            raise InputError("it has just vanished, or is a link to nothing", entry.name) from None
+        if stat.S_ISDIR(status.st_mode):
+            return None
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError("it is a pipe or a device, not a file; save its content first", entry.name)
+        # Two edits within one tick of the file system's clock share a stamp.
+        tick_ns = 20_000_000 if status.st_ctime_ns % 10**9 else 2 * 10**9
+        sealed = time.time_ns() - status.st_ctime_ns > tick_ns
+        return SourceFile(entry.name, "", entry.path, status.st_size, local_stamp(status), sealed)
+
+
+class _RemoteTree:
+    def __init__(self, location: str, storage: Storage) -> None:
+        self._location = location
+        self.identity, self.root = storage.locate(location)
+        shown = redacted(location).rstrip("/")
+        self._prefix = shown[: -len(self.root.rstrip("/"))] if shown.endswith(self.root.rstrip("/")) else ""
+
+    def _entry(self, info: dict[str, Any]) -> _Entry:
+        return _Entry(redacted(self._prefix + info["name"]), info["name"], info)
+
+    def existing(self, path: str) -> _Entry | None:
+        try:
+            return self._entry(self.identity.info(path))
+        except FileNotFoundError:
+            return None
+
+    def glob(self) -> list[tuple[str, _Entry]]:
+        start = len(re.split(r"[^/]*[*?[]", self.root)[0])
+        matches = sorted(self.identity.glob(self.root, detail=True).items())
+        return [(path[start:], self._entry(info)) for path, info in matches]
+
+    def children(self, folder: _Entry) -> dict[str, _Entry]:
+        listed = self.identity.ls(folder.path, detail=True)
+        inside = (info for info in listed if info["name"].rstrip("/") != folder.path.rstrip("/"))
+        return {info["name"].rstrip("/").rpartition("/")[2]: self._entry(info) for info in inside}
+
+    def file(self, entry: _Entry) -> SourceFile | None:
+        if entry.info["type"] == "directory":
+            return None
+        if entry.info.get("size") is None:
+            raise InputError("its server does not tell its size; download it first", entry.name)
+        return SourceFile(entry.name, self._location, entry.path, entry.info["size"], *remote_stamp(entry.info))
+
+
+def _shown(name: str) -> str:
+    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+
+
+def _is_wanted(name: str, entry: _Entry, litter: list[str]) -> bool:
+    if name.startswith(("_", ".")):
+        return False
+    if _LITTER.fullmatch(name):
+        litter.append(entry.name)
+        return False
+    return True
+
+
+def _matches(tree: _LocalTree | _RemoteTree, location: str, litter: list[str]) -> list[_Entry]:
+    if entry := tree.existing(tree.root):
+        return [entry]
+    matches = tree.glob() if re.search(r"[*?[]", location) else []
+    if not matches:
+        raise InputError(f"no such file or folder: {redacted(location)}")
+    return [entry for below, entry in matches if all(_is_wanted(n, entry, litter) for n in below.split("/"))]
+
+
+def _walk(
+    tree: _LocalTree | _RemoteTree, entries: list[_Entry], litter: list[str], seen: set[str]
+) -> Iterator[SourceFile]:
+    for entry in entries:
+        if file := tree.file(entry):
+            yield file
+        elif entry.path not in seen:  # links can make a loop
+            seen.add(entry.path)
+            children = tree.children(entry)
+            if runs := sorted(filter(RUN_FOLDER.fullmatch, children), reverse=True):
+                good = (run for run in runs if tree.existing(f"{children[run].path}/{SUCCESS}"))
+                older = {*runs, LATEST} - {next(good, None)}
+                children = {name: child for name, child in children.items() if name not in older}
+            wanted = [child for name, child in sorted(children.items()) if _is_wanted(name, child, litter)]
+            yield from _walk(tree, wanted, litter, seen)

@@ -1,0 +1,87 @@
+"""What a file's first lines prove about its commas and points: decimal mark, thousands, or separator."""
+
+from __future__ import annotations
+
+import itertools
+import re
+
+from pipelines.columns import MISSING, Number
+from pipelines.errors import InputError, excerpt
+from pipelines.options import Options
+from pipelines.reading.binding import Binding, resembles
+from pipelines.reading.dialect import LINES, TOTALS_WORDS, Splitting
+from pipelines.reading.head import Head
+
+_EVIDENCE_ROWS = 200
+_EITHER_WAY = re.compile(r"\D?[1-9]\d{0,2}[.,]\d{3}\D?")
+_THOUSANDS = re.compile(rb"[-+]?[1-9]\d{0,2}(,\d{3}){1,12}(\.\d+)?")
+_QUOTED = re.compile(rb'"[^"\r\n]*"')
+
+
+def is_all_numbers(line: str) -> bool:
+    cells = re.split(r'[\s,;|"]+', line[:1000].strip(' ,;|"'))
+    return resembles(Number(), cells[0]) and all(resembles(Number(), c) or c.lower() in MISSING for c in cells)
+
+
+def many_splitting(head: Head, body: int, fixed: Splitting | None, options: Options, first_line: bool) -> Splitting:
+    """How a file with any number of numbers on a line falls into cells."""
+    if first_line:
+        row = next(row for row in head.rows(LINES) if row.start >= body)
+        word = re.match(r'[\s,;|"]*([^\s,;|"]*)', head.text(row))[1]  # type: ignore[index]
+        totals = word.lower() in (*TOTALS_WORDS, "grand")
+        if not (fixed or totals or word.lower() in MISSING or resembles(Number(), word)):
+            raise head.error(
+                row,
+                f"{head.shown(row)} is neither a header nor numbers. "
+                f"Correct it, skip a title with --skip-rows {row.line}, or name the fields with --columns",
+            )
+    if fixed:
+        return fixed._replace(many=True)
+    bare = _QUOTED.sub(b"", head.data[body:]) if b'"' in head.data else head.data[body:]
+    separator = next((mark for mark in ";|" if mark.encode() in bare), "")
+    if not separator and head.data.find(b",", body) >= 0 and options.decimal != "comma":
+        runs = [run.strip(b",") for run in bare.split() if b"," in run.strip(b",")]
+        if not head.whole and len(runs) > 1:
+            runs.pop()  # it may be cut short
+        if not runs or not all(map(_THOUSANDS.fullmatch, runs)):
+            separator = ","
+        elif options.decimal is None:
+            raise InputError(
+                f"{excerpt(runs[0].decode())} could be one number or several. "
+                "Pass --separator comma for several, or --decimal point for one",
+                head.name,
+                head.lines_before(head.data.find(runs[0], body)) + 1,
+            )
+    return Splitting(separator, blanks=True, many=True)
+
+
+def decimal_mark(head: Head, body: int, splitting: Splitting, binding: Binding, options: Options) -> str | None:
+    """The file's decimal mark, or None if its first numbers leave that open."""
+    if options.decimal:
+        return "," if options.decimal == "comma" else "."
+    default = "." if splitting.separator == "," else None
+    commas = head.data.find(b'"' if default else b",", body) >= 0
+    if not commas and (default or head.data.find(b".", body) < 0):
+        return default
+    proven, assumed = set(), set()
+    rows = (row for row in head.rows(splitting._replace(many=False)) if row.start >= body)
+    for row in itertools.islice(rows, _EVIDENCE_ROWS):
+        if splitting.many:
+            cells = row.cells[:_EVIDENCE_ROWS]
+        elif len(row.cells) >= binding.narrowest:
+            cells = [cell for _, column, cell in binding.typed_cells(row) if isinstance(column, Number)]
+        else:
+            continue
+        for cell in cells:
+            if (marks := re.findall("[.,]", cell)) and resembles(Number(suffix="*"), cell):
+                if _EITHER_WAY.fullmatch(cell):
+                    assumed.add(marks[0])
+                elif len(marks) == 1 or marks[-1] != marks[-2]:
+                    proven.add(marks[-1])
+                elif re.search(r"[.,]\d{3}$", cell):  # 1.234.567
+                    proven.add("," if marks[0] == "." else ".")
+        if not commas and (proven or assumed):
+            break
+    if len(proven) == 1:
+        return proven.pop()
+    return "." if assumed == {"."} and not proven else default

@@ -1,0 +1,82 @@
+"""Parquet row groups -> batches. A record's line is its row number."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pipelines.errors import InputError
+from pipelines.reading.batch import Batch
+from pipelines.reading.binding import Binder
+from pipelines.reading.head import Row
+from pipelines.reading.intake import Intake, Plan
+from pipelines.reading.manifest import SourceFile
+from pipelines.reading.streams import damage, open_bytes
+
+_BATCH_ROWS = 2**17
+
+
+@contextlib.contextmanager
+def open_parquet(file: SourceFile, plan: Plan) -> Iterator[Any]:
+    import pyarrow.parquet
+
+    with open_bytes(file, plan.storage) as stream:
+        with damage(file, "Parquet"):
+            parquet = pyarrow.parquet.ParquetFile(stream)
+        yield parquet
+
+
+def bound_columns(file: SourceFile, names: list[str], plan: Plan) -> dict[str, str]:
+    """The file's name for each column that the job uses."""
+    binder = Binder(plan.job, plan.options.columns)
+    binding = binder.by_name(Row(0, 0, 0, [], names, len(names)))
+    given = binder.by_position if plan.options.columns else None
+    if given and given.widest == len(names) and (binding.lacking or binding.guessed or binding.ambiguity):
+        binding = given
+    if binding.lacking or binding.ambiguity:
+        raise InputError(binding.ambiguity or f"it has {binding.lack(names)}", file.name)
+    return {name: names[fields[0]] for name, fields in binding.used_fields.items()}
+
+
+def parquet_batches(file: SourceFile, intake: Intake) -> Iterator[Batch]:
+    if intake.plan.job.mapper:
+        raise InputError("a mapper reads lines of text, and this is Parquet", file.name)
+    block, span, entry = intake.block, intake.span, intake.ledger.entry(file.name)
+    entry.layout = "Parquet"
+    span.start, stop = block.start, file.size if block.stop is None else block.stop
+    if file.size:
+        with open_parquet(file, intake.plan) as parquet:
+            columns = bound_columns(file, parquet.schema_arrow.names, intake.plan)
+            count = parquet.num_row_groups
+            groups = [group for group in range(count) if block.start <= group * file.size // count < stop]
+            wanted = list(dict.fromkeys(columns.values())) or parquet.schema_arrow.names[:1]
+            chunks = parquet.iter_batches(_BATCH_ROWS, groups, wanted, use_threads=False) if groups else iter(())
+            while True:
+                with damage(file, "Parquet"):
+                    if (chunk := next(chunks, None)) is None:
+                        break
+                yield _batch(file, pl.DataFrame(chunk), columns, intake, entry.records)
+                entry.records += len(chunk)
+    span.stop, span.lines = stop, entry.records
+
+
+def _batch(file: SourceFile, frame: pl.DataFrame, columns: dict[str, str], intake: Intake, done: int) -> Batch:
+    for name, dtype in frame.select(set(columns.values())).schema.items():
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+            raise InputError(f"its column '{name}' is {dtype}, not text, numbers or dates", file.name)
+    converted = {name: intake.readers[name].read_series(frame[source]) for name, source in columns.items()}
+    bad_rows = None
+    if (bad := intake.bad_cells(converted)) is not None:
+        bad_rows = bad["row"].to_numpy()
+        as_text = pl.concat_str(pl.all().cast(pl.String).fill_null(""), separator=",")
+        intake.reject(
+            bad.with_columns(line=pl.col("row").cast(pl.Int64) + done + 1),
+            [file],
+            np.zeros(len(bad), int),
+            lambda kept: frame[kept["row"]].select(as_text).to_series(),
+        )
+    return intake.without(bad_rows, intake.batch(converted, [file], [len(frame)]), converted)

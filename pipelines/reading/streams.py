@@ -1,0 +1,142 @@
+"""Opens a manifest's file as a stream of bytes, and makes sure that it is still the file that was listed."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import importlib
+import io
+import os
+import socket
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pipelines.errors import InputError, TallyflowError
+from pipelines.reading.manifest import SourceFile, local_stamp, remote_stamp
+from pipelines.storage import Storage
+
+Stream = Any  # a binary file object
+
+_DECOMPRESSORS = {
+    ".gz": "isal.igzip",
+    ".bz2": "bz2",
+    ".xz": "lzma",
+    ".zst": "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd",
+}
+_RANGE_BYTES = 8 * 2**20
+_CHANGED = "it changed while the run was reading it; run again once it is complete"
+
+# Bytes that do not decode stay undecodable, so that they only matter in a cell that the job uses.
+codecs.register_error("tallyflow", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+
+
+class Meter:
+    """Counts bytes as they come from storage, for the progress bar."""
+
+    count = 0
+
+
+class _Explained(io.RawIOBase):
+    """A stream whose failures are worded by `explain`."""
+
+    def __init__(self, inner: Stream, explain: Callable[[], Any], meter: Meter | None = None) -> None:
+        self._inner, self._explain, self._meter = inner, explain, meter or Meter()
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._inner.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        with self._explain():
+            count = self._inner.readinto(buffer)
+        self._meter.count += count
+        return count
+
+
+class _Recoded(io.RawIOBase):
+    """A stream in another encoding, as UTF-8."""
+
+    def __init__(self, inner: Stream, encoding: str) -> None:
+        self._text = codecs.getreader(encoding)(inner, errors="tallyflow")
+        self._ready = io.BytesIO()
+
+    def readinto(self, buffer: Any) -> int:
+        while not (count := self._ready.readinto(buffer)) and (text := self._text.read(2**18, 2**18)):
+            self._ready = io.BytesIO(text.encode(errors="surrogatepass"))
+        return count
+
+
+@contextlib.contextmanager
+def damage(file: SourceFile, what: str) -> Iterator[None]:
+    """Word a library's refusal of a file. Each has exception types of its own."""
+    try:
+        yield
+    except (TallyflowError, MemoryError):
+        raise
+    except Exception as problem:
+        cause = (str(problem) or type(problem).__name__).splitlines()[0]
+        raise InputError(f"it is cut short, damaged or not {what} ({cause})", file.name) from None
+
+
+@contextlib.contextmanager
+def open_bytes(file: SourceFile, storage: Storage, meter: Meter | None = None) -> Iterator[Stream]:
+    """The file's content, decompressed."""
+    with _open_unchanged(file, storage) as raw:
+        stream = _Explained(raw, lambda: storage.failures("read", file.name), meter)
+        if file.compression is None or not file.size:
+            yield stream
+        else:
+            with importlib.import_module(_DECOMPRESSORS[file.compression]).open(stream, "rb") as packed:
+                yield _Explained(packed, lambda: damage(file, f"a {file.compression} file"))
+
+
+@contextlib.contextmanager
+def open_text(file: SourceFile, storage: Storage, encoding: str, meter: Meter | None = None) -> Iterator[Stream]:
+    """The file's text, in UTF-8."""
+    with open_bytes(file, storage, meter) as stream:
+        if encoding == "utf-8":
+            yield stream
+        else:
+            yield _Explained(_Recoded(stream, encoding), lambda: damage(file, f"in --encoding {encoding}"))
+
+
+@contextlib.contextmanager
+def _open_unchanged(file: SourceFile, storage: Storage) -> Iterator[Stream]:
+    system = storage.locate(file.store)[0] if file.store else None
+
+    def check() -> None:
+        with storage.failures("read", file.name):
+            try:
+                if system is None:
+                    status = os.stat(file.path)
+                    state = status.st_size, local_stamp(status)
+                else:
+                    info = system.info(file.path)
+                    state = info["size"], remote_stamp(info)[0]
+            except FileNotFoundError:
+                raise InputError(
+                    f"the worker on {socket.gethostname()} cannot find it. Either it was removed during the "
+                    "run, or that host lacks it: give all hosts the same folder, or use a bucket",
+                    file.name,
+                ) from None
+        if state != (file.size, file.stamp):
+            raise InputError(_CHANGED, file.name)
+
+    try:
+        with storage.failures("read", file.name):
+            if system is None:
+                raw = io.FileIO(file.path)
+            else:
+                raw = system.open(file.path, "rb", block_size=_RANGE_BYTES)
+        with raw:
+            yield raw
+    except TallyflowError:
+        check()  # a change explains any other trouble
+        raise
+    check()

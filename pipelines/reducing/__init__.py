@@ -1,0 +1,1 @@
+"""batches -> partials -> table, as a Dask bag's `map` and `foldby`."""

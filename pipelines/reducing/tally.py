@@ -1,0 +1,147 @@
+"""Batches -> a partial: evaluates a job's expressions and adds their values up by key."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+
+import polars as pl
+
+from pipelines.errors import InputError, TallyflowError, TooManyDigitsError
+from pipelines.expressions import exact
+from pipelines.job import Job, Operand
+from pipelines.measures import Base
+from pipelines.reading.batch import Batch, Scaled, Values, as_series, magnitude, narrowed
+from pipelines.reducing.accumulator import ALL_VALID, Accumulator, Addend
+from pipelines.reducing.partial import TOTALS, VALUE, Partial, key_column, merge
+from pipelines.reducing.words import places_of, to_digits
+
+_LIMB_DIGITS = 9
+
+
+class Evaluator:
+    """Evaluates some expressions on each batch. A bare column is passed through untouched."""
+
+    def __init__(self, expressions: list[pl.Expr | None]) -> None:
+        self._bare = [e.meta.output_name() if e is not None and e.meta.is_column() else None for e in expressions]
+        self._computed = {str(at): e for at, e in enumerate(expressions) if e is not None and not e.meta.is_column()}
+        self._inputs = sorted({name for e in self._computed.values() for name in e.meta.root_names()})
+        self._exact = functools.cache(self._rewritten)
+
+    def _rewritten(self, dtypes: tuple[pl.DataType, ...]) -> list[pl.Expr]:
+        schema = dict(zip(self._inputs, dtypes, strict=True))
+        return [exact(expression, schema).alias(name) for name, expression in self._computed.items()]
+
+    def __call__(self, batch: Batch) -> list[Values | None]:
+        results: dict[str, pl.Series] = {}
+        if self._computed:
+            frame = pl.DataFrame([as_series(batch.columns[name]).alias(name) for name in self._inputs])
+            for series in frame.select(self._exact(tuple(frame.dtypes))):
+                results[series.name] = series if len(series) == batch.rows else series.new_from_index(0, batch.rows)
+        return [batch.columns[name] if name else results.get(str(at)) for at, name in enumerate(self._bare)]
+
+
+class Tally:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._key_names = [key_column(index) for index in range(len(job.keys))]
+        self._where = Evaluator([job.filter])
+        operands = [part for operand in job.operands for part in (operand.value, operand.where)]
+        self._evaluate = Evaluator([*job.keys.values(), *operands])
+        self._accumulators: dict[str, Accumulator] = {}
+        self._sealed = Partial()
+
+    def add(self, batch: Batch) -> int:
+        """Add a batch, and return how many of its records the job's filter dropped."""
+        rows = batch.rows
+        try:
+            if rows and (keep := self._where(batch)[0]) is not None:
+                batch = batch.filter(as_series(keep).fill_null(False))
+            if batch.rows:
+                self._add(batch)
+        except pl.exceptions.PolarsError as problem:
+            raise expression_failure(problem) from None
+        return rows - batch.rows
+
+    def partial(self) -> Partial:
+        for table in list(self._accumulators):
+            self._seal(table)
+        return self._sealed
+
+    def _add(self, batch: Batch) -> None:
+        results = self._evaluate(batch)
+        count = len(self._key_names)
+        keys = [values for values in results[:count] if values is not None]
+        addends: list[Addend] = []
+        for index, operand in enumerate(self._job.operands):
+            values, where = results[count + 2 * index : count + 2 * index + 2]
+            admitted = None if where is None else as_series(where).fill_null(False)
+            addends += _addends(index, operand, values, admitted)
+            if values is not None and Base.VALUES in operand.needs:
+                self._count_values(index, keys, values, _valid(values, admitted, False), batch.rows)
+        addends[0] = addends[0]._replace(counts_rows=True)
+        self._accumulator(TOTALS, self._key_names, keys).add(batch.rows, keys, addends)
+
+    def _count_values(self, index: int, keys: list[Values], values: Values, valid: pl.Series | None, rows: int) -> None:
+        keys = [*keys, values]
+        if valid is not None:
+            keys, rows = [column.filter(valid) for column in keys], int(valid.sum())
+        if rows:
+            accumulator = self._accumulator(f"values:{index}", [*self._key_names, VALUE], keys)
+            accumulator.add(rows, keys, [Addend("rows", Base(0), counts_rows=True)])
+
+    def _accumulator(self, table: str, key_names: list[str], keys: list[Values]) -> Accumulator:
+        if table in self._accumulators and not self._accumulators[table].accepts(keys):
+            self._seal(table)
+        if table not in self._accumulators:
+            self._accumulators[table] = Accumulator(key_names, keys)
+        return self._accumulators[table]
+
+    def _seal(self, table: str) -> None:
+        self._sealed = merge(self._sealed, Partial({table: [self._accumulators.pop(table).frame()]}))
+
+
+def expression_failure(problem: Exception) -> TallyflowError:
+    message = str(problem).splitlines()[0]
+    if "overflow" in message or "to `decimal[38" in message:
+        return TooManyDigitsError()
+    return InputError(f"an expression of the job fails on this input: {message}")
+
+
+def _valid(values: Values | None, admitted: pl.Series | None, counted: bool = True) -> pl.Series | None:
+    """Which records have a value that the measure's filter admits; None if all do."""
+    if values is None or not (counted or isinstance(values, Scaled | pl.Series)):
+        return admitted
+    series = values.digits if isinstance(values, Scaled) else as_series(values)
+    series = series.fill_nan(None) if series.dtype.is_float() else series
+    if counted and series.dtype == pl.String:
+        present = (series != "").fill_null(False)
+    elif series.has_nulls():
+        present = series.is_not_null()
+    else:
+        return admitted
+    return present if admitted is None else present & admitted
+
+
+def _addends(index: int, operand: Operand, values: Values | None, admitted: pl.Series | None) -> Iterator[Addend]:
+    valid = _valid(values, admitted)
+    mask = ALL_VALID if valid is None else valid.to_numpy()
+    if values is None or not operand.needs & (Base.SUM | Base.EXTREMES):
+        yield Addend(f"{index}:{{}}:whole", Base.COUNT, valid=mask)
+        return
+    digits, unit = to_digits(values)
+    yield Addend(f"{index}:{{}}:{unit}", operand.needs, digits, mask)
+    if Base.SQUARES in operand.needs:
+        for power, part in _squares(digits):
+            yield Addend(f"{index}:squares:{power - 2 * places_of(unit)}/{unit}", Base.SUM, part, mask)
+
+
+def _squares(digits: pl.Series) -> Iterator[tuple[int, pl.Series]]:
+    """Parts that fit 64 bits, such that digits**2 is the sum of part * 10**power."""
+    rest, limbs = digits.abs(), []
+    for _ in range(-(-len(str(magnitude(digits))) // _LIMB_DIGITS)):
+        limbs.append(narrowed(rest % 10**_LIMB_DIGITS))
+        rest //= 10**_LIMB_DIGITS
+    for place in range(2 * len(limbs) - 1):
+        terms = [limb * limbs[place - at] for at, limb in enumerate(limbs) if 0 <= place - at < len(limbs)]
+        yield place * _LIMB_DIGITS, functools.reduce(pl.Series.__add__, terms)

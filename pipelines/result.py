@@ -1,0 +1,37 @@
+"""What a run computed, and the account of what it read."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+FORMAT_VERSION = 1
+REJECT_SCHEMA = pl.Schema(
+    {"file": pl.String, "line": pl.Int64, "column": pl.String, "reason": pl.String, "text": pl.String}
+)
+
+
+@dataclass(frozen=True)
+class Result:
+    """`summary` is what `summary.json` holds. `output` is the folder, once there is one."""
+
+    table: pl.DataFrame
+    summary: dict[str, Any]
+    rejects: pl.DataFrame
+    output: str | None = None
+
+    def save(self, folder: Path) -> None:
+        """Hand the result to a later task."""
+        folder.mkdir(parents=True, exist_ok=True)
+        self.table.write_ipc(folder / "table.arrow")
+        self.rejects.write_ipc(folder / "rejects.arrow")
+        (folder / "summary.json").write_text(json.dumps(self.summary))
+
+    @classmethod
+    def load(cls, folder: Path) -> Result:
+        table, rejects = (pl.read_ipc((folder / name).read_bytes()) for name in ("table.arrow", "rejects.arrow"))
+        return cls(table, json.loads((folder / "summary.json").read_text()), rejects)

@@ -44,7 +44,4 @@ def run(
     **options: object,
 ) -> Result:
     """`compute`, and publish the output folder with its report."""
-    request = make_request(Workspace.find(), job, inputs, output, options, storage_options)
-    manifest = stages.ingest(request)
-    stages.check_output(request, manifest)
-    return stages.publish(request, stages.reduce(request, manifest))
+    return stages.run(make_request(Workspace.find(), job, inputs, output, options, storage_options))

@@ -40,3 +40,10 @@ def publish(request: Request, result: Result) -> Result:
     from pipelines.publishing.output import publish_result
 
     return replace(result, output=publish_result(request, result))
+
+
+def run(request: Request, progress: Progress = lambda done, total: None) -> Result:
+    """All the stages in one process."""
+    manifest = ingest(request)
+    check_output(request, manifest)
+    return publish(request, reduce(request, manifest, progress))

@@ -15,7 +15,7 @@ from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, Future, KilledWorker, LocalCluster, Security, default_client, wait
+from distributed import Client, Future, KilledWorker, Scheduler, Security, SpecCluster, Worker, default_client, wait
 from distributed.comm import inproc
 
 from pipelines.errors import TransientError, UsageError
@@ -51,7 +51,7 @@ def local_cluster() -> Iterator[Client]:
     """Threads in this process, since kernels and Polars release the GIL. No port accepts work."""
     inproc.global_manager._ip = _LOOPBACK  # or Dask looks for an outward route, only to name itself
     with contextlib.ExitStack() as stack:
-        cluster = stack.enter_context(_scheduler(n_workers=1, threads_per_worker=CPU_COUNT, protocol="inproc://"))
+        cluster = stack.enter_context(_scheduler(CPU_COUNT, protocol="inproc://"))
         client = stack.enter_context(Client(cluster))
         started: list[Client] = []
 
@@ -63,17 +63,17 @@ def local_cluster() -> Iterator[Client]:
         yield client
 
 
-def _scheduler(**settings: Any) -> LocalCluster:
+def _scheduler(threads: int = 0, **network: Any) -> SpecCluster:
+    """A scheduler in this process and, given `threads`, a worker beside it."""
+    network |= {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
+    worker = {"cls": Worker, "options": {"nthreads": threads, "memory_limit": 0, **network}}
     with dask.config.set(_QUIET):
-        return LocalCluster(
-            processes=False,
-            dashboard_address=f"{_LOOPBACK}:0",
-            worker_dashboard_address=f"{_LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False},
-            dashboard=False,
-            memory_limit=0,
+        return SpecCluster(
+            scheduler={"cls": Scheduler, "options": {"port": 0, **network}},
+            workers={0: worker} if threads else {},
+            worker=worker,
+            security=network.get("security"),
             silence_logs=logging.CRITICAL,
-            **settings,
         )
 
 
@@ -95,7 +95,7 @@ def _process_cluster() -> Iterator[Client]:
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
     }
     with contextlib.ExitStack() as stack:
-        cluster = stack.enter_context(_scheduler(n_workers=0, protocol="tls://", host=_LOOPBACK, security=security))
+        cluster = stack.enter_context(_scheduler(protocol="tls://", host=_LOOPBACK, security=security))
         command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
         command += ["--nthreads=1", "--no-nanny", "--memory-limit=0", f"--death-timeout={patience()}"]
         command += [f"--host={_LOOPBACK}", "--no-dashboard", f"--dashboard-address={_LOOPBACK}:0"]

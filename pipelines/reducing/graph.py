@@ -8,24 +8,28 @@ from __future__ import annotations
 import functools
 import uuid
 from collections.abc import Callable, Generator
+from dataclasses import replace
 from typing import Any
 
 import cloudpickle
 import dask.bag as db
 import toolz
+from dask.optimization import inline
 from distributed import Client, Future
 
 from pipelines.reading.blocks import Block
 from pipelines.reading.intake import Plan
-from pipelines.reducing.block_task import Reduced, reduce_block
+from pipelines.reducing.block_task import PROGRESS_TOPIC, Reduced, reduce_block
 from pipelines.reducing.cluster import gather
+from pipelines.reducing.partial import Partial, merge
+from pipelines.reducing.reducer import run_reducer
 
 _BLOCKS_PER_THREAD = 4
 _ROWS_PER_BUCKET = 100_000
 
 
 class _Packed:
-    """A function that only workers unpack, so that the scheduler needs none of its imports."""
+    """A function that only workers unpack, so that the scheduler needs none of a job file's imports."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._packed, self._token = cloudpickle.dumps(function), uuid.uuid4().hex
@@ -64,7 +68,6 @@ class Reduction:
                     futures[at], outcomes[at] = future, outcome
             yield from zip(wave, outcomes, strict=True)
             stop = outcomes[-1].span.stop
-            self._bytes_done += sum(block.size for block in wave)
             self._fold(futures, sum(outcome.partial.rows for outcome in outcomes), last=not next_wave)
 
     def totals(self) -> list[Any]:
@@ -80,17 +83,65 @@ class Reduction:
 
     def _fold(self, outcomes: list[Future], rows: int, last: bool) -> None:
         # Polars merges on all of one worker's cores. A Python reducer uses one.
-        wanted = len(self._threads) if self._plan.job.reducer else 1 + rows // _ROWS_PER_BUCKET
+        reducer = self._plan.job.reducer
+        wanted = len(self._threads) if reducer else 1 + rows // _ROWS_PER_BUCKET
         buckets = len(self._totals) or min(len(self._threads), wanted)
-        parts = _bag_of(outcomes).map(_Packed(functools.partial(_split, buckets=buckets)))
+        parts = _bag_of(outcomes).map(_split, buckets)
         if buckets > 1:
             parts = _bag_of(self._submit("split", [parts]))
         folds = []
         for bucket in range(buckets):
             pairs = db.concat([_bag_of(self._totals[bucket : bucket + 1]), parts.pluck(bucket)])
-            fold = pairs.foldby(0, _Packed(_merge_pairs), split_every=False).pluck(1)
-            folds.append(fold.map(_Packed(functools.partial(_finish, plan=self._plan))) if last else fold)
+            fold = pairs.foldby(0, _merge_pairs, split_every=False).pluck(1)
+            folds.append(fold.map(_Packed(functools.partial(_finish, reducer=reducer))) if last else fold)
         self._totals = self._submit("merge", folds)
 
     def _submit(self, stage: str, bags: list[db.Bag]) -> list[Future]:
-        raise NotImplementedError
+        """Start each partition as one task, under a name that shows the job and the stage on the dashboard."""
+        name = f"{self._plan.job.name.replace('-', '_')}-{stage}-0{uuid.uuid4().hex}"
+        tasks = []
+        for bag in bags:
+            fused = inline(graph := dict(bag.dask), keys=set(graph))
+            tasks += [fused[key] for key in bag.__dask_keys__()]
+        named = {(name, index): task for index, task in enumerate(tasks)}
+        return self._client.get(named, list(named), sync=False)
+
+    def _gather(self, futures: list[Future], blocks: list[Block]) -> list[Reduced]:
+        def report_progress() -> None:
+            events = self._client.get_events(PROGRESS_TOPIC)
+            running = {event["task"]: event["done"] for _, event in events if event["run"] == self._run}
+            done = (b.size if f.done() else running.get(str(f.key), 0) for f, b in zip(futures, blocks, strict=True))
+            self._progress(self._bytes_done + sum(done))
+
+        outcomes = [outcome for (outcome,) in gather(self._client, futures, report_progress)]
+        self._bytes_done += sum(block.size for block in blocks)
+        self._progress(self._bytes_done)
+        return outcomes
+
+
+def _bag_of(partitions: list[Any]) -> db.Bag:
+    name = uuid.uuid4().hex
+    return db.Bag({(name, index): partition for index, partition in enumerate(partitions)}, name, len(partitions))
+
+
+def _realigned(wave: list[Block], outcomes: list[Reduced], stop: int | None) -> dict[int, Block]:
+    """The blocks that did not start where the one before them stopped, with that start."""
+    again = {}
+    for at, (block, outcome) in enumerate(zip(wave, outcomes, strict=True)):
+        if block.start and stop is not None and outcome.span.start not in (None, stop):
+            again[at] = replace(block, start=stop, aligned=True)
+        stop = outcome.span.stop
+    return again
+
+
+def _split(outcome: Reduced, buckets: int) -> list[tuple[int, Partial]]:
+    return list(enumerate(outcome.partial.split(buckets)))
+
+
+def _merge_pairs(left: tuple[int, Partial], right: tuple[int, Partial]) -> tuple[int, Partial]:
+    return left[0], merge(left[1], right[1])
+
+
+def _finish(pair: tuple[int, Partial], reducer: Any) -> Any:
+    partial = pair[1].compacted()
+    return partial if reducer is None else run_reducer(partial, reducer)

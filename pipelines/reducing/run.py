@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
@@ -22,7 +21,7 @@ from pipelines.reducing.cache import Cache, fingerprint
 from pipelines.reducing.graph import Reduction
 from pipelines.reducing.look_alikes import settle_spellings
 from pipelines.reducing.partial import Partial, joined, merge
-from pipelines.reducing.reducer import reducer_table, run_reducer
+from pipelines.reducing.reducer import reducer_table
 from pipelines.reducing.summary import summarize
 from pipelines.reducing.table import finished, measure_table
 from pipelines.request import Request
@@ -91,7 +90,7 @@ def _reduce_on_cluster(
         reduction = Reduction(client, plan, threads, lambda done: progress(done, total))
         with contextlib.closing(reduction), contextlib.closing(reduction.outcomes(blocks)) as outcomes:
             _account(outcomes, plan, ledger, cache, blocks[-1])
-            buckets = reduction.totals(functools.partial(run_reducer, reducer=job.reducer) if job.reducer else None)
+            buckets = reduction.totals()
     for bucket in buckets:
         if isinstance(bucket, TallyflowError):
             raise bucket

@@ -121,7 +121,7 @@ def _trimmed(series: pl.Series) -> pl.Series:
 
 
 def _ends_in_zero(digits: pl.Series) -> bool:
-    return all((some % 10 == 0).all() for some in (digits.head(64), digits))
+    return all((some % pl.Series([10]) == 0).all() for some in (digits.head(64), digits))
 
 
 def _widened(series: pl.Series) -> pl.Series:

@@ -140,7 +140,7 @@ def _squares(digits: pl.Series) -> Iterator[tuple[int, pl.Series]]:
     """Parts that fit 64 bits, such that digits**2 is the sum of part * 10**power."""
     rest, limbs = digits.abs(), []
     for _ in range(-(-len(str(magnitude(digits))) // _LIMB_DIGITS)):
-        limbs.append(narrowed(rest % 10**_LIMB_DIGITS))
+        limbs.append(narrowed(rest % pl.Series([10**_LIMB_DIGITS])))
         rest //= 10**_LIMB_DIGITS
     for place in range(2 * len(limbs) - 1):
         terms = [limb * limbs[place - at] for at, limb in enumerate(limbs) if 0 <= place - at < len(limbs)]

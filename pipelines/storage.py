@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,15 @@ PART = "part-r-00000"
 LATEST = "latest"
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*(::[a-zA-Z0-9+.-]+)*://")
+# A password may hold slashes. A colon and digits before a slash are a port.
+_LOGIN = re.compile(r"(?<=://)[^/\s:]*:(?!\d+/)[^\s@]*@(?:[^/\s@]*@)*|(?:(?<=http://)|(?<=https://))[^/\s@]*@")
+_QUERY = re.compile(r"(https?://[^\s?]*)\?[^\s'\"]*")
+_SECRET_NAME = re.compile("key|secret|token|passw|credential|auth|connection_string", re.IGNORECASE)
+_SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_LASTING_ERRORS = (PermissionError, FileNotFoundError, NotADirectoryError, IsADirectoryError, NotImplementedError)
+_LASTING_CODES = (errno.EROFS, errno.ELOOP, errno.ENAMETOOLONG)
+# By name, since importing botocore is slow.
+_LASTING_NAMES = ("NoCredentialsError", "PartialCredentialsError", "ParamValidationError", "ProfileNotFound")
 
 
 def is_url(location: str) -> bool:
@@ -26,12 +36,14 @@ def is_url(location: str) -> bool:
 
 def local_path(location: str) -> str:
     path = re.sub("^(file|local)://", "", location)
-    return os.path.abspath(path if os.path.lexists(path) else os.path.expanduser(path))
+    path = path if os.path.lexists(path) else os.path.expanduser(path)
+    above, climb, below = f"{path}/".rpartition("/../")  # `link/..` is the folder above the link's target
+    return os.path.abspath(f"{os.path.realpath(above + climb)}/{below}" if climb else path)
 
 
 def redacted(text: str) -> str:
     """`text` with the passwords and signed queries of its URLs removed."""
-    return re.sub(r"(https?://[^\s?]*)\?[^\s'\"]*", r"\1", re.sub(r"(://)[^/\s:]*:[^\s@]*@", r"\1", text))
+    return _QUERY.sub(r"\1", _LOGIN.sub("", text))
 
 
 @dataclass(frozen=True)
@@ -46,6 +58,9 @@ class Storage:
 
         if not is_url(location):
             return fsspec.filesystem("file"), local_path(location)
+        if location.startswith(("s3://", "s3a://")) and _LOGIN.search(location):
+            remedy = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or use a profile or an Airflow connection"
+            raise UsageError(f"cannot use {redacted(location)}: keys do not go in the URL. {remedy}")
         try:
             return fsspec.url_to_fs(location, **{**self.options, "use_listings_cache": False})
         except (ImportError, ValueError) as problem:
@@ -61,13 +76,26 @@ class Storage:
         except Exception as problem:
             if not isinstance(problem, OSError) and not is_url(location):
                 raise
-            lasting = isinstance(problem, PermissionError | FileNotFoundError | NotADirectoryError)
             message = f"cannot {action} {redacted(location)}: {self._scrubbed(problem)}"
-            raise (InputError if lasting else TransientError)(message) from None
+            raise (InputError if _is_lasting(problem) else TransientError)(message) from None
 
     def _scrubbed(self, problem: Exception) -> str:
         text = getattr(problem, "strerror", None) or str(problem) or type(problem).__name__
-        for name in ("key", "secret", "token", "password"):
-            if secret := self.options.get(name):
-                text = text.replace(str(secret), "***")
+        secrets = [*_secrets(self.options), *(os.environ.get(name, "") for name in _SECRET_VARIABLES)]
+        for secret in sorted(filter(None, secrets), key=len, reverse=True):
+            text = text.replace(secret, "***")
         return redacted(text)
+
+
+def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in options.items():
+        if isinstance(value, Mapping):
+            yield from _secrets(value)
+        elif isinstance(value, str) and _SECRET_NAME.search(name):
+            yield value
+
+
+def _is_lasting(problem: Exception) -> bool:
+    """Whether a retry would fail in the same way."""
+    code = getattr(problem, "errno", None)
+    return isinstance(problem, _LASTING_ERRORS) or code in _LASTING_CODES or type(problem).__name__ in _LASTING_NAMES

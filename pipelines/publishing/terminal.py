@@ -6,7 +6,7 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, TextIO
+from typing import Any
 
 from pipelines.errors import printable
 from pipelines.publishing import contents, wording
@@ -20,17 +20,12 @@ _WIDEST_PADDING = 60  # one long key must not push every row off the screen
 
 
 def show(result: Result) -> None:
-    _print(_table_lines(result), sys.stdout)
-    _print(_account_lines(result), sys.stderr)
+    print(*_table_lines(result), sep="\n", flush=True)
+    print(*_account_lines(result), sep="\n", file=sys.stderr)
 
 
 def plain_text(result: Result) -> str:
     return "\n".join([*_table_lines(result), *_account_lines(result)])
-
-
-def _print(lines: Iterator[str], stream: TextIO) -> None:
-    encoding = stream.encoding or "utf-8"
-    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
 def _width(text: str) -> int:

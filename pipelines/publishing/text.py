@@ -21,6 +21,15 @@ def shown_rows(table: pl.DataFrame) -> list[list[str]]:
     return [[printable(cell or "") for cell in row] for row in as_text(table).rows()]
 
 
+def shortened(table: pl.DataFrame) -> pl.DataFrame:
+    """A few rows with floats as a page shows them: to two places, or to four digits if that is more."""
+
+    def short(value: float | None) -> float | None:
+        return value and float(f"{value:.2f}" if abs(value) >= 10 else f"{value:.4g}")
+
+    return pl.DataFrame([pl.Series(c.name, map(short, c), pl.Float64) if c.dtype.is_float() else c for c in table])
+
+
 def _column_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_decimal():
         return pl.select(decimal_text(pl.lit(column))).to_series()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import glob
 import json
 import os
@@ -10,15 +11,16 @@ import stat
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
-from pipelines.errors import InputError
+from pipelines.errors import InputError, UsageError
 from pipelines.storage import LATEST, RUN_FOLDER, SUCCESS, Storage, is_url, local_path, redacted
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 _LITTER = re.compile(r"~\$.*|.*\.(tmp|part|crdownload)|thumbs\.db|desktop\.ini", re.IGNORECASE | re.DOTALL)
 _SHOWN_LITTER = 10
+_WILDCARD = re.compile(r"[*?[]")
 
 
 class SourceFile(NamedTuple):
@@ -99,15 +101,56 @@ def find_files(inputs: Iterable[str], storage: Storage) -> Manifest:
     found: dict[tuple[object, str], SourceFile] = {}
     litter: list[str] = []
     for location in inputs:
+        if not location:  # an unset shell variable must not mean the current directory
+            raise UsageError("an input is empty; name a file, folder, glob or URL")
         with storage.failures("list", location):
             tree = _RemoteTree(location, storage) if is_url(location) else _LocalTree(location)
             for file in _walk(tree, _matches(tree, location, litter), litter, set()):
                 found.setdefault((tree.identity, file.path), file)
     notes = []
-    if litter:
+    if litter := list(dict.fromkeys(litter)):
         more = f" and {len(litter) - _SHOWN_LITTER:,} more" if len(litter) > _SHOWN_LITTER else ""
         notes.append(f"Skipped as temporary or system files: {', '.join(litter[:_SHOWN_LITTER])}{more}")
     return Manifest(sorted(found.values()), notes, time.perf_counter() - began)
+
+
+def would_read(location: str, file: str, storage: Storage) -> bool:
+    """Whether the input `location` would take in `file`, which need not exist yet."""
+    if is_url(location) != is_url(file):
+        return False
+    if is_url(location):
+        (system, root), (other, path) = storage.locate(location), storage.locate(file)
+        start, pattern = (root, "") if system.exists(root) else _split_remote_glob(root)
+        starts, paths = {start}, {path} if system.protocol == other.protocol else set()
+    else:
+        root = local_path(location)
+        start, pattern = (root, "") if os.path.lexists(root) else _split_local_glob(root)
+        starts, paths = ({path, os.path.realpath(path)} for path in (start, local_path(file)))
+    below = (PurePath(p).relative_to(s).parts for s in starts for p in paths if PurePath(p).is_relative_to(s))
+    return any(_is_taken(names, pattern) for names in below)
+
+
+def _is_taken(names: tuple[str, ...], pattern: str) -> bool:
+    """Whether `pattern` leads to the file at `names`, or to a folder above it."""
+    if not all(_is_wanted(name, name, []) for name in names if name not in pattern.split("/")):
+        return False
+    if not pattern:
+        return True
+    from fsspec.utils import glob_translate
+
+    expression = glob_translate(re.sub(r"(?<=[^/])\*\*|\*\*(?=[^/])", "*", pattern))
+    return any(re.match(expression, "/".join(names[:depth])) for depth in range(1, len(names) + 1))
+
+
+def _split_local_glob(root: str) -> tuple[str, str]:
+    """The folder that a pattern starts from, which may have brackets in its own name, and the rest."""
+    start = next(str(folder) for folder in Path(root).parents if folder.is_dir())
+    return start, os.path.relpath(root, start)
+
+
+def _split_remote_glob(root: str) -> tuple[str, str]:
+    start = re.split(r"[^/]*[*?[]", root)[0]
+    return start, root[len(start) :]
 
 
 class _Entry(NamedTuple):
@@ -130,19 +173,21 @@ class _LocalTree:
     def existing(self, path: str) -> _Entry | None:
         return self._entry(path) if os.path.lexists(path) else None
 
-    def glob(self) -> list[tuple[str, _Entry]]:
-        # The folder that the pattern starts from may have brackets in its own name.
-        start = next(str(folder) for folder in Path(self.root).parents if folder.is_dir())
-        matches = glob.glob(os.path.relpath(self.root, start), root_dir=start, recursive=True)
-        return [(match, self._entry(os.path.join(start, match))) for match in sorted(matches)]
+    def glob(self) -> Iterator[tuple[str, _Entry]]:
+        start, pattern = _split_local_glob(self.root)
+        # Resolving a path is slow, so each folder is resolved and listed once.
+        listed = functools.cache(lambda folder: dict(self.children(self._entry(os.path.join(start, folder)))))
+        for match in sorted(glob.glob(pattern, root_dir=start, recursive=True)):
+            folder, _, name = match.rstrip("/").rpartition("/")
+            yield match, listed(folder).get(name) or self._entry(os.path.join(start, match))
 
-    def children(self, folder: _Entry) -> dict[str, _Entry]:
+    def children(self, folder: _Entry) -> list[tuple[str, _Entry]]:
         prefix = "" if folder.name == "." else folder.name.rstrip("/") + "/"
         with os.scandir(folder.path) as entries:
-            return {
-                e.name: _Entry(prefix + _shown(e.name), os.path.realpath(e.path) if e.is_symlink() else e.path)
+            return [
+                (e.name, _Entry(prefix + _shown(e.name), os.path.realpath(e.path) if e.is_symlink() else e.path))
                 for e in entries
-            }
+            ]
 
     def file(self, entry: _Entry) -> SourceFile | None:
         """None for a folder."""
@@ -176,15 +221,16 @@ class _RemoteTree:
         except FileNotFoundError:
             return None
 
-    def glob(self) -> list[tuple[str, _Entry]]:
-        start = len(re.split(r"[^/]*[*?[]", self.root)[0])
-        matches = sorted(self.identity.glob(self.root, detail=True).items())
-        return [(path[start:], self._entry(info)) for path, info in matches]
+    def glob(self) -> Iterator[tuple[str, _Entry]]:
+        start, _ = _split_remote_glob(self.root)
+        for path, info in sorted(self.identity.glob(self.root, detail=True).items()):
+            yield path[len(start) :], self._entry(info)
 
-    def children(self, folder: _Entry) -> dict[str, _Entry]:
+    def children(self, folder: _Entry) -> list[tuple[str, _Entry]]:
+        """An object and a folder may have the same name."""
         listed = self.identity.ls(folder.path, detail=True)
         inside = (info for info in listed if info["name"].rstrip("/") != folder.path.rstrip("/"))
-        return {info["name"].rstrip("/").rpartition("/")[2]: self._entry(info) for info in inside}
+        return [(info["name"].rstrip("/").rpartition("/")[2], self._entry(info)) for info in inside]
 
     def file(self, entry: _Entry) -> SourceFile | None:
         if entry.info["type"] == "directory":
@@ -198,11 +244,11 @@ def _shown(name: str) -> str:
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
-def _is_wanted(name: str, entry: _Entry, litter: list[str]) -> bool:
+def _is_wanted(name: str, shown: str, litter: list[str]) -> bool:
     if name.startswith(("_", ".")):
         return False
     if _LITTER.fullmatch(name):
-        litter.append(entry.name)
+        litter.append(shown)
         return False
     return True
 
@@ -210,10 +256,15 @@ def _is_wanted(name: str, entry: _Entry, litter: list[str]) -> bool:
 def _matches(tree: _LocalTree | _RemoteTree, location: str, litter: list[str]) -> list[_Entry]:
     if entry := tree.existing(tree.root):
         return [entry]
-    matches = tree.glob() if re.search(r"[*?[]", location) else []
+    matches = list(tree.glob()) if _WILDCARD.search(location) else []
     if not matches:
         raise InputError(f"no such file or folder: {redacted(location)}")
-    return [entry for below, entry in matches if all(_is_wanted(n, entry, litter) for n in below.split("/"))]
+    spelt_out = set(location.split("/"))  # `*/_report/result.csv` means what it says
+    return [
+        entry
+        for below, entry in matches
+        if all(name in spelt_out or _is_wanted(name, entry.name, litter) for name in below.split("/"))
+    ]
 
 
 def _walk(
@@ -225,9 +276,10 @@ def _walk(
         elif entry.path not in seen:  # links can make a loop
             seen.add(entry.path)
             children = tree.children(entry)
-            if runs := sorted(filter(RUN_FOLDER.fullmatch, children), reverse=True):
-                good = (run for run in runs if tree.existing(f"{children[run].path}/{SUCCESS}"))
+            if runs := {name: child for name, child in children if RUN_FOLDER.fullmatch(name)}:
+                good = (run for run in sorted(runs, reverse=True) if tree.existing(f"{runs[run].path}/{SUCCESS}"))
                 older = {*runs, LATEST} - {next(good, None)}
-                children = {name: child for name, child in children.items() if name not in older}
-            wanted = [child for name, child in sorted(children.items()) if _is_wanted(name, child, litter)]
+                children = [(name, child) for name, child in children if name not in older]
+            children.sort(key=lambda named: named[0])
+            wanted = [child for name, child in children if _is_wanted(name, child.name, litter)]
             yield from _walk(tree, wanted, litter, seen)

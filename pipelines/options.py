@@ -58,7 +58,7 @@ def _encoding(value: object) -> str:
         "a".encode(str(value))
     except (LookupError, UnicodeError):
         raise ValueError("a text encoding such as utf-16, cp1252 or gbk") from None
-    return codecs.lookup(str(value)).name
+    return codecs.lookup(str(value)).name.removesuffix("-sig")  # a BOM is always allowed
 
 
 def _names(value: object) -> tuple[str, ...]:

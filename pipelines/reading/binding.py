@@ -7,22 +7,31 @@ import itertools
 import re
 from dataclasses import dataclass, field
 
-from pipelines.columns import Column, Date, Typed, plain_heading
+from pipelines.columns import MISSING, Column, Date, Typed, plain_heading
 from pipelines.errors import UsageError, excerpt, printable
 from pipelines.job import Job
 from pipelines.options import suggestion
 from pipelines.reading.dialect import TOTALS_WORDS
-from pipelines.reading.head import Row
+from pipelines.reading.head import Head, Row
 
 # Loose on purpose: this tells records from titles and headers. The scanner judges each value.
 _LIKE_A_NUMBER = re.compile(r"[-+−－＋]?[.,．]?\d[\d.,．，'’\s]*([eE][-+]?\d+)?")
 _LIKE_A_DATE = re.compile(r"(\w{3,9}\W+)?(\d+\w*\W+\w+\W+\d+|\d+\w*\W+\d{4}|\d{8})(\W.*|T.*)?")
 
 
+def is_like_a_number(cell: str) -> bool:
+    return bool(_LIKE_A_NUMBER.fullmatch(cell))
+
+
 def resembles(column: Typed, cell: str) -> bool:
     if isinstance(column, Date):
         return bool(_LIKE_A_DATE.fullmatch(cell))
-    return bool(_LIKE_A_NUMBER.fullmatch(cell.removesuffix(getattr(column, "suffix", "")).strip()))
+    return is_like_a_number(cell.removesuffix(getattr(column, "suffix", "")).strip())
+
+
+def _is_all_numbers(line: str) -> bool:
+    cells = re.split(r'[\s,;|"]+', line.strip(' ,;|"')[:1000], maxsplit=20)[:20]
+    return any(map(is_like_a_number, cells)) and all(is_like_a_number(c) or c.lower() in MISSING for c in cells)
 
 
 @dataclass
@@ -50,6 +59,17 @@ class Binding:
         named = (self.fields[name][0] for name in self.job.labels if name in self.fields)
         return tuple(sorted({0, *named}))
 
+    @property
+    def takes_many(self) -> bool:
+        """Whether a line may hold any number of records."""
+        return self.job.many_per_line and self.narrowest == 1
+
+    def fits(self, head: Head, row: Row) -> bool:
+        return not self.misfit(row) or (self.takes_many and self.is_data(head, row))
+
+    def is_data(self, head: Head, row: Row) -> bool:
+        return _is_all_numbers(head.text(row)) if self.takes_many else self.holds_data(row)
+
     def lack(self, headings: list[str]) -> str:
         """Names the columns that are lacking, beside those that there are."""
         names = dict.fromkeys(map(heading_of, self.lacking))
@@ -66,6 +86,8 @@ class Binding:
     def misfit(self, row: Row) -> str | None:
         """Why a row does not read as a record."""
         if any(at < row.filled and row.cells[at].lower() in TOTALS_WORDS for at in self.labels):
+            return None
+        if " ".join(row.cells[:2]).lower() in TOTALS_WORDS:  # Grand Total, split at blanks
             return None
         if len(row.cells) < self.narrowest or row.filled > self.widest:
             count = len(row.cells) if len(row.cells) < self.narrowest else row.filled

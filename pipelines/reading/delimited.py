@@ -53,6 +53,9 @@ def _texts(scan: Scan, first: np.ndarray, last: np.ndarray) -> pl.Series:
 def _account_for_rows_set_aside(scan: Scan, intake: Intake) -> list[pl.DataFrame]:
     """Count totals rows and repeated headers, and give the rows of the wrong width as bad records."""
     kinds, first, last = scan.aside.T
+    if scan.dialect.splitting.blanks and scan.dialect.labels:  # the kernel saw Grand Total as two cells
+        grand = _texts(scan, first, last).str.contains(r"(?i)^\s*grand\s+total:?(\s|$)").to_numpy()
+        kinds = np.where(grand, TOTALS, kinds)
     segments, lines = scan.places(first)
     totals = np.flatnonzero(kinds == TOTALS)[:1]
     if len(totals) and (intake.plan.options.totals or intake.plan.job.totals) == "stop":

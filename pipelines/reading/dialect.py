@@ -14,8 +14,12 @@ from pipelines.options import BLANKS, SEPARATORS
 TOTALS_WORDS = tuple(
     word + colon
     for word in ("total", "totals", "subtotal", "sub-total", "grand total", "合计", "总计")
-    for colon in ("", ":")
+    for colon in ("", ":", "：")
 )
+GRAND = "grand"  # all that is left of Grand Total where each word is a record
+# For a file in which neither 1,234 nor 1.234 is clear. No cell has a digit for its mark, so the kernel
+# converts whole numbers only and leaves the rest to `spellings`.
+EITHER_MARK = "0"
 
 
 class Splitting(NamedTuple):
@@ -62,7 +66,7 @@ class Dialect:
     widest: int = 1
     header: tuple[bytes, ...] = ()
     labels: tuple[int, ...] = ()  # the fields where a totals word counts; none if such rows are kept
-    decimal: str | None = None  # the decimal mark, where it is known
+    decimal: str | None = None  # the decimal mark, or EITHER_MARK, or None where only commas are in doubt
 
 
 class Watch(NamedTuple):
@@ -77,7 +81,7 @@ class Watch(NamedTuple):
 
 @functools.lru_cache(64)
 def watch_for(dialect: Dialect) -> Watch:
-    totals = [word.encode() for word in TOTALS_WORDS] if dialect.labels else []
+    totals = [word.encode() for word in TOTALS_WORDS + (GRAND,) * dialect.splitting.many] if dialect.labels else []
     words = [*totals, *(cell.lower() for cell in dialect.header)]
     starters = np.zeros((256, 256), np.uint8)  # [second byte, first byte]
     if dialect.splitting != LINES:

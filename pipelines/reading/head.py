@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,9 +14,15 @@ import numpy as np
 from pipelines import limits
 from pipelines.compiled.cuts import MARGIN, count_lines
 from pipelines.errors import InputError, excerpt
-from pipelines.reading.dialect import LINES, Splitting
+from pipelines.reading.dialect import Splitting
+from pipelines.reading.scanner import record_too_long
 
+_HEADER_ROWS = 50  # how far down a header is looked for
+_SAMPLE_ROWS = 20
 _PADDING = bytes(range(33))
+_SEP_LINE = re.compile(rb'"?sep=([ -/:-@[-`{-~\t])"?[,;]*(\r\n|\r|\n)', re.IGNORECASE)
+_BLANK_LINES = re.compile(rb"[\0- ,;|]*[\r\n]")
+_FALSE_SEPARATOR = re.compile("[\xa0\u2002\u2003\u3000，；、]")
 
 
 class Row(NamedTuple):
@@ -34,13 +41,30 @@ class HeadTooShortError(Exception):
 class Head:
     """`data` is the start of a file, and all of it if `whole`. Rows are made only as they are asked for."""
 
-    def __init__(self, name: str, data: bytes, whole: bool) -> None:
+    def __init__(self, name: str, data: bytes, whole: bool, skip_rows: int) -> None:
         self.name, self.whole = name, whole
-        self.start = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
+        self._can_grow = not whole and len(data) <= limits.RECORD_BYTES
         self.data = data + b"\n" if whole else data.removesuffix(b"\r")
         self._text = np.frombuffer(self.data + bytes(MARGIN), np.uint8)
+        self.start = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
+        sep_line = self._skip(_SEP_LINE)  # Excel's
+        self.stated_separator = sep_line[1].decode() if sep_line else None
+        self._skip(_BLANK_LINES)
+        self.reach = _HEADER_ROWS + min(skip_rows, len(data))
+        top = re.compile(rb"(?:[\r\n]*+[^\r\n]++){0,%d}+" % (_HEADER_ROWS + min(skip_rows, 10**6)))
+        self.top = top.match(self.data, self.start)[0]  # type: ignore[index]
         self.open_quote: int | None = None
         self._tables: dict[Splitting, tuple[list[Row], Iterator[Row]]] = {}
+
+    def _skip(self, lines: re.Pattern[bytes]) -> re.Match[bytes] | None:
+        if match := lines.match(self.data, self.start):
+            self.start = match.end()
+        return match
+
+    @property
+    def has_more_top(self) -> bool:
+        """Whether lines that could be the header are still unread."""
+        return self._can_grow and self.start + len(self.top) >= len(self.data.rstrip(b"\r\n"))
 
     def rows(self, splitting: Splitting) -> Iterator[Row]:
         """The rows that are not blank."""
@@ -54,15 +78,31 @@ class Head:
             yield made[index]
             index += 1
 
-    def first_lines(self, count: int) -> bytes:
-        """Up to `count` lines, not counting the empty ones."""
-        match = re.compile(rb"(?:[\r\n]*[^\r\n]+){0,%d}" % min(count, 10**6)).match(self.data, self.start)
-        return match[0] if match else b""
+    def rows_before(self, splitting: Splitting, position: int) -> Iterator[Row]:
+        return itertools.takewhile(lambda row: row.start < position, self.rows(splitting))
+
+    def sample(self, splitting: Splitting, position: int) -> list[Row]:
+        """Enough rows from `position` on to judge a separator by."""
+        return list(itertools.islice((row for row in self.rows(splitting) if row.start >= position), _SAMPLE_ROWS))
+
+    def unfinished_record(self) -> Exception | None:
+        """What keeps the first record from ending, or None if the file has no more to it."""
+        if self._can_grow:
+            return HeadTooShortError()
+        if self.open_quote is not None:
+            line = self.lines_before(self.open_quote) + 1
+            return InputError.unclosed_quote(self.name, line) if self.whole else record_too_long(self.name, line, True)
+        if self.whole:
+            return None
+        last_line = max(map(self.data.rfind, (b"\r", b"\n"))) + 1
+        if last_line > len(self.data) // 2:
+            return InputError(f"no record starts within the limit of {limits.RECORD_BYTES // 2**20} MB", self.name)
+        return record_too_long(self.name, self.lines_before(last_line) + 1, False)
 
     def end_last_line(self) -> None:
         """Let a line that is cut short count as a row, for a file that may be one long line of numbers."""
-        if not self.whole and not any(self.rows(LINES)) and re.search(rb"\S[\s,;|]", self.data):
-            self.data += b"\n"
+        if not self.whole and (end := max(self.data.rfind(gap) for gap in b" \t,;|\r\n")) > self.start:
+            self.data = self.data[:end] + b"\n"
             self._text = np.frombuffer(self.data + bytes(MARGIN), np.uint8)
             self._tables.clear()
 
@@ -78,6 +118,8 @@ class Head:
     def error(self, row: Row, reason: str) -> InputError:
         if "\ufffd" in self.text(row):
             reason += ". The line is not valid text either: name the file's encoding with --encoding"
+        elif row.filled == 1 and (found := _FALSE_SEPARATOR.search(self.text(row))):
+            reason += f". Its {unicodedata.name(found[0]).lower()} is no separator: replace it with a plain one"
         return InputError(reason, self.name, row.line)
 
     def _make_rows(self, splitting: Splitting) -> Iterator[Row]:
@@ -95,7 +137,7 @@ class Head:
             cell_start = cut + 1
             if len(raw) > limits.COLUMNS:
                 raise InputError(f"it has more than the limit of {limits.COLUMNS:,} columns", self.name, line)
-            if data[cut] in b"\r\n":
+            if splitting.many or data[cut] in b"\r\n":
                 if any(raw):
                     filled = max(field for field, cell in enumerate(raw, 1) if cell)
                     cells = [cell.decode(errors="replace").replace('""', '"') for cell in raw]

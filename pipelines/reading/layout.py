@@ -5,22 +5,19 @@
 
 from __future__ import annotations
 
-import itertools
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from pipelines.errors import InputError
+from pipelines.errors import InputError, excerpt
 from pipelines.options import BLANKS, SEPARATORS, Options
 from pipelines.reading.binding import Binder, Binding
 from pipelines.reading.dialect import LINES, Dialect, Splitting
 from pipelines.reading.head import Head, HeadTooShortError, Row
-from pipelines.reading.number_style import decimal_mark, is_all_numbers, many_splitting
+from pipelines.reading.header import find_header
+from pipelines.reading.number_style import decimal_mark, many_splitting
 
-_HEADER_ROWS = 50  # how far down a header is looked for
-_VOTING_ROWS = 20
-_SEP_LINE = re.compile(rb'"?sep=([ -/:-@[-`{-~\t])"?[,;]*(\r\n|\r|\n)', re.IGNORECASE)
+_COMMA_IN_NUMBER = re.compile(r"\d,\d")
+_ENDS_IN_NUMBER = re.compile(r"[\s,;|][-+]?[\d.]*\d$")
 
 
 @dataclass(frozen=True)
@@ -32,17 +29,10 @@ class Layout:
     notes: tuple[str, ...] = ()
 
 
-class _Header(NamedTuple):
-    splitting: Splitting
-    row: Row
-    binding: Binding
-    confirmed: bool  # a record of its shape follows
-
-
 def settle(head: Head, binder: Binder, options: Options, fixed: Splitting | None = None) -> Layout | None:
     """The layout, or None for a file with nothing in it. `fixed` is for files whose form is known."""
-    if sep_line := _SEP_LINE.match(head.data, head.start):
-        head.start, fixed = sep_line.end(), Splitting.on(sep_line[1].decode())
+    if head.stated_separator:
+        fixed = Splitting.on(head.stated_separator)
     elif fixed is None and options.separator:
         fixed = Splitting.on(options.separator)
     return _Settler(head, binder, options, fixed).layout()
@@ -51,9 +41,7 @@ def settle(head: Head, binder: Binder, options: Options, fixed: Splitting | None
 class _Settler:
     def __init__(self, head: Head, binder: Binder, options: Options, fixed: Splitting | None) -> None:
         self.head, self.binder, self.job, self.options, self.fixed = head, binder, binder.job, options, fixed
-        self.reach = _HEADER_ROWS + options.skip_rows
-        self.top = head.first_lines(self.reach)
-        present = [sep for sep in SEPARATORS.values() if sep.encode() in self.top]
+        present = [sep for sep in SEPARATORS.values() if sep.encode() in head.top]
         if "\t" in present and BLANKS not in present:
             present.append(BLANKS)
         # A file of one column shows no separator. Under tab, its cells may hold bare commas.
@@ -61,125 +49,42 @@ class _Settler:
         self.splittings = [fixed] if fixed else [Splitting.on(sep) for sep in present + absent]
 
     def layout(self) -> Layout | None:
-        if header := self._find_header():
-            return self._below_header(header)
+        if header := find_header(self.head, self.binder, self.splittings, self.options):
+            return self._described(header.splitting, header.binding, header.row.end, header.row)
         position = self.binder.by_position
-        if position is not None and self._is_many(position):
+        if position is not None and position.takes_many:
             self.head.end_last_line()
             first = self._first_record(LINES, position)
-            return self._described(LINES, position, first.start, None) if first else self._empty()
+            return self._described(LINES, position, first.start, None) if first else self._no_first_record()
         firsts = {s: row for s in self.splittings if (row := self._first_record(s, position))}
         if not firsts:
-            return self._empty()
+            return self._no_first_record()
         fitting = [s for s, row in firsts.items() if position and not position.misfit(row)]
         if position is None or not fitting:
-            raise self._neither_header_nor_record(firsts)
-        splitting = self._vote(fitting, position)
-        self._refuse_partial_header(splitting, firsts[splitting], position)
+            raise self._why_nothing_fits(firsts)
+        splitting = self._vote(fitting, position) if len(fitting) > 1 else fitting[0]
+        self._refuse_hollow_fit(splitting, firsts[splitting], position)
         return self._described(splitting, position, firsts[splitting].start, None)
 
-    def _is_many(self, binding: Binding) -> bool:
-        return self.job.many_per_line and binding.narrowest == 1
-
-    def _holds_data(self, binding: Binding, row: Row) -> bool:
-        return is_all_numbers(self.head.text(row)) if self._is_many(binding) else binding.holds_data(row)
-
-    def _rows_after(self, splitting: Splitting, position: int, count: int) -> Iterator[Row]:
-        return itertools.islice((row for row in self.head.rows(splitting) if row.start >= position), count)
-
-    def _empty(self) -> None:
-        if not self.head.whole:
-            raise HeadTooShortError
-        if self.head.open_quote is not None:
-            raise InputError.unclosed_quote(self.head.name, self.head.lines_before(self.head.open_quote) + 1)
-
-    def _find_header(self) -> _Header | None:
-        if not self.binder.may_have_header(self.top.decode(errors="replace")):
-            return None
-        found: list[_Header] = []
-        for splitting in self.splittings:
-            if header := self._header_under(splitting):
-                found.append(header)
-                if header.confirmed and header.binding.widest > 1 and splitting.separator != "\t":
-                    break
-        if len(found) < 2:
-            return next(iter(found), None)
-
-        def merit(header: _Header) -> tuple[bool, int, int]:
-            rows = self._rows_after(header.splitting, header.row.end, _VOTING_ROWS)
-            misfits = sum(bool(header.binding.misfit(row)) for row in rows)
-            return header.confirmed, min(2, header.binding.narrowest), -misfits
-
-        return max(found, key=merit)
-
-    def _header_under(self, splitting: Splitting) -> _Header | None:
-        """The last line that names the columns before a record fits. Earlier ones were titles."""
-        header = None
-        for row in itertools.islice(self.head.rows(splitting), self.reach):
-            if header and not header.binding.misfit(row):
-                return header._replace(confirmed=True)
-            binding = self.binder.by_name(row)
-            if binding.lacking or (splitting.blanks and not self._is_split_by_blanks(row)):
-                header = None if header and header.binding.guessed else header
-            elif not (binding.guessed and header and not header.binding.guessed):
-                header = _Header(splitting, row, binding, False)
-        return header if header and not header.binding.guessed else None
-
-    def _is_split_by_blanks(self, row: Row) -> bool:
-        """`first name<TAB>score` has two headings, not three."""
-        text = self.head.text(row)
-        spaced_cell = "\t" in text and any(" " in cell.strip() for cell in text.split("\t"))
-        return self.fixed is not None or not (spaced_cell or re.search("[;|,]", text))
-
-    def _below_header(self, header: _Header) -> Layout:
-        position = self.binder.by_position
-        for row in self.head.rows(header.splitting):
-            if row.start >= header.row.start:
-                break
-            bindings = filter(None, (header.binding, position))
-            if row.line > self.options.skip_rows and any(self._holds_data(b, row) for b in bindings):
-                raise self.head.error(
-                    row,
-                    f"{self.head.shown(row)} reads as a record, but stands above the header in line "
-                    f"{header.row.line}. If it is a title, pass --skip-rows {header.row.line - 1}",
-                )
-        return self._described(header.splitting, self._choose_binding(header), header.row.end, header.row)
-
-    def _choose_binding(self, header: _Header) -> Binding:
-        named, given = header.binding, self.binder.by_position if self.options.columns else None
-        if given and named.narrowest <= given.widest <= named.widest:
-            below = self._rows_after(header.splitting, header.row.end, 1)
-            if named.ambiguity or named.guessed or header.row.line <= self.options.skip_rows:
-                return given
-            if given.used_fields != named.used_fields and not any(map(given.misfit, below)):
-                raise self.head.error(
-                    header.row,
-                    f"the header {self.head.shown(header.row)} and --columns disagree. Leave out --columns, "
-                    f"or overrule the header with --skip-rows {header.row.line}",
-                )
-        if named.ambiguity:
-            raise self.head.error(header.row, f"{named.ambiguity}; name all the fields with --columns")
-        return named
+    def _no_first_record(self) -> None:
+        if problem := self.head.unfinished_record():
+            raise problem
 
     def _first_record(self, splitting: Splitting, position: Binding | None) -> Row | None:
         """The first row that --skip-rows leaves."""
         for row in self.head.rows(splitting):
-            if row.line > self.options.skip_rows or position is None or self._holds_data(position, row):
+            if row.line > self.options.skip_rows or position is None or position.is_data(self.head, row):
                 return row
         return None
 
     def _vote(self, fitting: list[Splitting], position: Binding) -> Splitting:
-        """The first separator under which no other gives more records."""
-        if len(fitting) == 1:
-            return fitting[0]
-        records = {
-            s: {r.line: r for r in self._rows_after(s, 0, _VOTING_ROWS) if not position.misfit(r)} for s in fitting
-        }
-        best = max(fitting, key=lambda splitting: len(records[splitting]))
-        rival = records.get(Splitting.on(BLANKS), {})
-        if best.separator == "," and len(rival) == len(records[best]):
-            for line, row in records[best].items():
-                if line in rival and position.typed_cells(row) != position.typed_cells(rival[line]):
+        """The first separator under which no other gives more records with values, or else more records."""
+        records = {s: {r.line: r for r in self.head.sample(s, 0) if not position.misfit(r)} for s in fitting}
+        votes = {s: (sum(map(position.holds_data, rows.values())), len(rows)) for s, rows in records.items()}
+        best, blanks = max(fitting, key=votes.__getitem__), Splitting.on(BLANKS)
+        if best.separator == "," and votes.get(blanks) == votes[best]:
+            for row in records[blanks].values():
+                if any(_COMMA_IN_NUMBER.search(cell) for _, _, cell in position.typed_cells(row)):
                     raise self.head.error(
                         row,
                         f"{self.head.shown(row)} gives other numbers split at the comma than split at the "
@@ -187,14 +92,28 @@ class _Settler:
                     )
         return best
 
-    def _refuse_partial_header(self, splitting: Splitting, row: Row, position: Binding) -> None:
-        """Any line fits a job that reads only text, even a header that lacks a column."""
-        if not position.typed_cells(row) and not self.options.columns and self.binder.by_name(row).fields:
-            raise self._neither_header_nor_record({splitting: row})
+    def _refuse_hollow_fit(self, splitting: Splitting, row: Row, position: Binding) -> None:
+        """Some lines fit only because they have no number to fail on."""
+        if not position.typed_cells(row):
+            if not self.options.columns and self.binder.by_name(row).fields:  # a header that lacks a column
+                raise self._why_nothing_fits({splitting: row})
+        elif row.filled == 1 < position.narrowest and not self.fixed:
+            sample = self.head.sample(splitting, row.start)
+            if all(below.filled == 1 for below in sample) and _ENDS_IN_NUMBER.search(row.cells[0]):  # Ann,90;;
+                raise self.head.error(
+                    row,
+                    f"split at {splitting}, {self.head.shown(row)} has all its values in the first field. "
+                    "Remove the separators that end the lines or, if that is right, pass --separator",
+                )
 
-    def _neither_header_nor_record(self, firsts: dict[Splitting, Row]) -> InputError:
+    def _why_nothing_fits(self, firsts: dict[Splitting, Row]) -> Exception:
         position = self.binder.by_position
-        rows = [(s, r) for s in firsts for r in self._rows_after(s, firsts[s].start, _VOTING_ROWS)]
+        rows = [(s, r) for s in firsts for r in self.head.sample(s, firsts[s].start)]
+        quoted_away = self.head.open_quote is not None and len(firsts) < len(self.splittings)
+        if quoted_away and (problem := self.head.unfinished_record()):
+            return problem
+        if self.head.has_more_top:
+            return HeadTooShortError()
         _, row = max(
             rows, key=lambda pair: (len(self.binder.by_name(pair[1]).fields), not pair[0].blanks, pair[1].filled)
         )
@@ -204,25 +123,31 @@ class _Settler:
             return self.head.error(row, f"the header has {named.lack(row.cells)}. {remedy}")
         if position is None:
             return self.head.error(row, "no line is a header; name the fields with --columns")
-        fits = {s: sum(not position.misfit(r) for at, r in rows if at == s) for s in firsts}
+        return self._neither_header_nor_record(firsts, position)
+
+    def _neither_header_nor_record(self, firsts: dict[Splitting, Row], position: Binding) -> InputError:
+        fits = {s: sum(not position.misfit(r) for r in self.head.sample(s, row.start)) for s, row in firsts.items()}
         splitting = max(firsts, key=lambda s: (fits[s], firsts[s].filled > 1))
         row = firsts[splitting]
+        other = ", their separator with --separator" if row.filled == 1 and not fits[splitting] else ""
         return self.head.error(
             row,
             f"{self.head.shown(row)} is neither a header nor a record of "
             f"{','.join(self.options.columns or self.job.columns)}: split at {splitting}, {position.misfit(row)}. "
-            f"Correct it, skip a title with --skip-rows {row.line}, or name the fields with --columns",
+            f"Correct it, skip a title with --skip-rows {row.line}, or name the fields with --columns{other}",
         )
 
     def _described(self, splitting: Splitting, binding: Binding, body: int, header: Row | None) -> Layout:
-        above = header.start if header else body
-        titles = [r for r in itertools.takewhile(lambda r: r.start < above, self.head.rows(splitting))]
+        titles = list(self.head.rows_before(splitting, header.start if header else body))
         notes = list(binding.notes)
         if titles:
             count = f"{len(titles)} title lines, from" if len(titles) > 1 else "the title line"
             notes.append(f"skipped {count} {self.head.shown(titles[0])}")
-        if self._is_many(binding):
+        if binding.takes_many:
             splitting = many_splitting(self.head, body, self.fixed, self.options, first_line=header is None)
+        elif header and self.job.many_per_line and splitting.blanks:
+            (field,), *_ = binding.used_fields.values()
+            notes.append(f"read only the numbers under {excerpt(header.cells[field])} in {self.head.shown(header)}")
         dialect = Dialect(
             splitting,
             tuple(binding.used_fields.items()),

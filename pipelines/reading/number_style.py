@@ -5,11 +5,11 @@ from __future__ import annotations
 import itertools
 import re
 
-from pipelines.columns import MISSING, Number
+from pipelines.columns import MISSING, Number, Whole
 from pipelines.errors import InputError, excerpt
 from pipelines.options import Options
-from pipelines.reading.binding import Binding, resembles
-from pipelines.reading.dialect import LINES, TOTALS_WORDS, Splitting
+from pipelines.reading.binding import Binding, is_like_a_number, resembles
+from pipelines.reading.dialect import EITHER_MARK, GRAND, LINES, TOTALS_WORDS, Splitting
 from pipelines.reading.head import Head
 
 _EVIDENCE_ROWS = 200
@@ -18,18 +18,13 @@ _THOUSANDS = re.compile(rb"[-+]?[1-9]\d{0,2}(,\d{3}){1,12}(\.\d+)?")
 _QUOTED = re.compile(rb'"[^"\r\n]*"')
 
 
-def is_all_numbers(line: str) -> bool:
-    cells = re.split(r'[\s,;|"]+', line[:1000].strip(' ,;|"'))
-    return resembles(Number(), cells[0]) and all(resembles(Number(), c) or c.lower() in MISSING for c in cells)
-
-
 def many_splitting(head: Head, body: int, fixed: Splitting | None, options: Options, first_line: bool) -> Splitting:
     """How a file with any number of numbers on a line falls into cells."""
     if first_line:
         row = next(row for row in head.rows(LINES) if row.start >= body)
         word = re.match(r'[\s,;|"]*([^\s,;|"]*)', head.text(row))[1]  # type: ignore[index]
-        totals = word.lower() in (*TOTALS_WORDS, "grand")
-        if not (fixed or totals or word.lower() in MISSING or resembles(Number(), word)):
+        totals = word.lower() in (*TOTALS_WORDS, GRAND)
+        if not (fixed or totals or word.lower() in MISSING or is_like_a_number(word)):
             raise head.error(
                 row,
                 f"{head.shown(row)} is neither a header nor numbers. "
@@ -56,32 +51,34 @@ def many_splitting(head: Head, body: int, fixed: Splitting | None, options: Opti
 
 
 def decimal_mark(head: Head, body: int, splitting: Splitting, binding: Binding, options: Options) -> str | None:
-    """The file's decimal mark, or None if its first numbers leave that open."""
+    """The file's decimal mark, or what `Dialect.decimal` holds if its first numbers leave that open."""
     if options.decimal:
         return "," if options.decimal == "comma" else "."
-    default = "." if splitting.separator == "," else None
-    commas = head.data.find(b'"' if default else b",", body) >= 0
-    if not commas and (default or head.data.find(b".", body) < 0):
+    default = _unproven_mark(splitting, binding)
+    commas = head.data.find(b'"' if default == "." else b",", body) >= 0
+    if not commas and (default == "." or head.data.find(b".", body) < 0):
         return default
     proven, assumed = set(), set()
-    rows = (row for row in head.rows(splitting._replace(many=False)) if row.start >= body)
+    rows = (row for row in head.rows(splitting) if row.start >= body)
     for row in itertools.islice(rows, _EVIDENCE_ROWS):
-        if splitting.many:
-            cells = row.cells[:_EVIDENCE_ROWS]
-        elif len(row.cells) >= binding.narrowest:
-            cells = [cell for _, column, cell in binding.typed_cells(row) if isinstance(column, Number)]
-        else:
-            continue
-        for cell in cells:
-            if (marks := re.findall("[.,]", cell)) and resembles(Number(suffix="*"), cell):
+        for _, column, cell in binding.typed_cells(row) if len(row.cells) >= binding.narrowest else ():
+            if (marks := re.findall("[.,]", cell)) and isinstance(column, Number) and resembles(column, cell):
                 if _EITHER_WAY.fullmatch(cell):
                     assumed.add(marks[0])
                 elif len(marks) == 1 or marks[-1] != marks[-2]:
                     proven.add(marks[-1])
                 elif re.search(r"[.,]\d{3}$", cell):  # 1.234.567
                     proven.add("," if marks[0] == "." else ".")
-        if not commas and (proven or assumed):
+        if not commas and (proven or (assumed and default is None)):
             break
     if len(proven) == 1:
         return proven.pop()
-    return "." if assumed == {"."} and not proven else default
+    return "." if default is None and assumed == {"."} and not proven else default
+
+
+def _unproven_mark(splitting: Splitting, binding: Binding) -> str | None:
+    """Semicolons come from countries that write 1.000 for a thousand, and whole numbers need no decimals."""
+    if splitting.separator == ",":
+        return "."
+    numbers = [column for column in binding.job.used.values() if isinstance(column, Number)]
+    return EITHER_MARK if splitting.separator == ";" or all(isinstance(c, Whole) for c in numbers) else None

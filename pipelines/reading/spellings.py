@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import polars as pl
 
-from pipelines.columns import Date, Number
+from pipelines.columns import Date, Number, Whole
 from pipelines.limits import DIGITS
+from pipelines.reading.dialect import EITHER_MARK
 
 _CELL = pl.col("cell")
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\u2060"
@@ -43,7 +44,7 @@ def clean_text(cells: pl.Series, quoting: bool) -> pl.Series:
 
 
 def read_numbers(cells: pl.Series, column: Number, mark: str | None) -> pl.DataFrame:
-    """Each cell as `digits` / 10**`places`. `mark` is the file's decimal mark, where it is known."""
+    """Each cell as `digits` / 10**`places`. `mark` is the file's `Dialect.decimal`."""
     text, parts = pl.col("text"), pl.col("parts").struct
     plain = _CELL.str.to_lowercase().str.replace_many(_LOOK_ALIKES)
     point_groups = text.str.contains(_POINT_GROUPS) & (pl.lit(mark == ",") | ~text.str.contains(_TWO_WAYS % r"\."))
@@ -62,13 +63,15 @@ def read_numbers(cells: pl.Series, column: Number, mark: str | None) -> pl.DataF
     power = pl.when(significant != "").then(exponent + trailing_zeros - fraction.str.len_bytes()).otherwise(0)
     length = pl.col("significant").str.len_bytes() + pl.col("power").clip(0)
     missing = _CELL.str.to_lowercase().is_in(column.missing_words)
+    in_doubt = {None: ",", EITHER_MARK: "[.,]"}.get(mark)
     reason = (
         pl.when(missing).then(None)
-        .when(pl.lit(mark is None) & text.str.contains(_TWO_WAYS % ","))
+        .when(text.str.contains(_TWO_WAYS % in_doubt) if in_doubt else False)
         .then(pl.lit("could hold thousands or decimals; pass --decimal point or --decimal comma"))
         .when(pl.col("significant").is_null() & text.str.contains(_SIGN + "[0-9]+,[0-9]+$"))
         .then(pl.lit("has a decimal comma in a file that uses points; correct it, or pass --decimal comma"))
         .when(pl.col("significant").is_null()).then(pl.lit("is not a number"))
+        .when(pl.lit(isinstance(column, Whole)) & (pl.col("power") < 0)).then(pl.lit("is not a whole number"))
         .when((length > DIGITS) | (pl.col("power") < -DIGITS))
         .then(pl.lit(f"has more than the limit of {DIGITS} digits"))
     )  # fmt: skip

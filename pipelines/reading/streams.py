@@ -50,7 +50,8 @@ class _Explained(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        return self._inner.seek(offset, whence)
+        with self._explain():
+            return self._inner.seek(offset, whence)
 
     def readinto(self, buffer: Any) -> int:
         with self._explain():
@@ -63,11 +64,11 @@ class _Recoded(io.RawIOBase):
     """A stream in another encoding, as UTF-8."""
 
     def __init__(self, inner: Stream, encoding: str) -> None:
-        self._text = codecs.getreader(encoding)(inner, errors="tallyflow")
+        self._text = io.TextIOWrapper(inner, encoding, errors="tallyflow", newline="")
         self._ready = io.BytesIO()
 
     def readinto(self, buffer: Any) -> int:
-        while not (count := self._ready.readinto(buffer)) and (text := self._text.read(2**18, 2**18)):
+        while not (count := self._ready.readinto(buffer)) and (text := self._text.read(2**18)):
             self._ready = io.BytesIO(text.encode(errors="surrogatepass"))
         return count
 
@@ -102,8 +103,11 @@ def open_text(file: SourceFile, storage: Storage, encoding: str, meter: Meter | 
     with open_bytes(file, storage, meter) as stream:
         if encoding == "utf-8":
             yield stream
-        else:
-            yield _Explained(_Recoded(stream, encoding), lambda: damage(file, f"in --encoding {encoding}"))
+            return
+        buffered = io.BufferedReader(stream)
+        if buffered.peek().startswith(codecs.BOM_UTF8):
+            raise InputError(f"it starts with UTF-8's BOM, so it is not in --encoding {encoding}", file.name)
+        yield _Explained(_Recoded(buffered, encoding), lambda: damage(file, f"in --encoding {encoding}"))
 
 
 @contextlib.contextmanager
@@ -130,10 +134,7 @@ def _open_unchanged(file: SourceFile, storage: Storage) -> Iterator[Stream]:
 
     try:
         with storage.failures("read", file.name):
-            if system is None:
-                raw = io.FileIO(file.path)
-            else:
-                raw = system.open(file.path, "rb", block_size=_RANGE_BYTES)
+            raw = io.FileIO(file.path) if system is None else system.open(file.path, "rb", block_size=_RANGE_BYTES)
         with raw:
             yield raw
     except TallyflowError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import io
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 
 from pipelines import limits
@@ -16,7 +17,7 @@ from pipelines.reading.head import Head, HeadTooShortError
 from pipelines.reading.intake import Intake
 from pipelines.reading.layout import Layout, settle
 from pipelines.reading.manifest import SourceFile
-from pipelines.reading.scanner import Piece, Scan, Scanner, next_record_start, record_too_long
+from pipelines.reading.scanner import Piece, Scan, Scanner, next_record_start
 from pipelines.reading.streams import Stream, open_text
 from pipelines.reading.workbooks import SHEET_SPLITTING, sheets_as_text
 
@@ -25,6 +26,11 @@ _MAPPER_BATCH_BYTES = 2**17  # its pairs are Python objects
 _PART_SPLITTING = Splitting("\t", quoting=False)
 _SIGNATURES = {
     b"\x1f\x8b": "it is compressed, so its name must end in .gz",
+    b"BZh": "it is compressed, so its name must end in .bz2",
+    b"\xfd7zXZ": "it is compressed, so its name must end in .xz",
+    b"\x28\xb5\x2f\xfd": "it is compressed, so its name must end in .zst",
+    b"\xd0\xcf\x11\xe0": "it is an Office document. If it is a workbook, name it .xls",
+    b"%PDF-": "it is a PDF. Export its table as CSV",
     b"PK\x03\x04": "it is a zip archive. Unpack it or, if it is a workbook, name it .xlsx",
     b"PAR1": "it is Parquet, so its name must end in .parquet",
 }
@@ -89,20 +95,17 @@ class TextReader:
         while True:
             while len(data) < size and (more := stream.read(size - len(data))):
                 data += more
-            _refuse_binary(file, data)
-            head = Head(file.place, data, whole=len(data) < size)
+            _refuse_other_formats(file, data)
             if self._binder is None:
-                return Layout(Dialect(LINES), head.start, 0, "lines"), data
+                return Layout(Dialect(LINES), len(BOM_UTF8) * data.startswith(BOM_UTF8), 0, "lines"), data
+            head = Head(file.place, data, len(data) < size, options.skip_rows)
             try:
                 return settle(head, self._binder, options, fixed), data
             except HeadTooShortError:
-                if size > limits.RECORD_BYTES:
-                    line = head.lines_before(len(data) - len(data.lstrip())) + 1
-                    raise record_too_long(file.place, line, head.open_quote is not None) from None
                 size = min(8 * size, limits.RECORD_BYTES + 2)
 
 
-def _refuse_binary(file: SourceFile, data: bytes) -> None:
+def _refuse_other_formats(file: SourceFile, data: bytes) -> None:
     for signature, reason in _SIGNATURES.items():
         if data.startswith(signature) and (b"\0" in data or not data.isascii()):
             raise InputError(reason, file.place)

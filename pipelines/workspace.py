@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +16,20 @@ from pipelines.storage import is_url
 
 SETTINGS_FILE = "tallyflow.toml"
 HOME_VARIABLE = "TALLYFLOW_HOME"
+STATE_VARIABLE = "TALLYFLOW_STATE"
 
 _WORKSPACE_KEYS: dict[str, Any] = {"jobs": dict, "cache": str, "data_roots": list, "output_roots": list}
 _JOB_KEYS: dict[str, Any] = {
     "input": str | list,
     "output_root": str,
     "schedule": str,
+    "watch": bool,
+    "settle": int,
     "after": str | list,
     "keep": int,
     "connection": str,
 }
+_JOB_SETTINGS = [*_JOB_KEYS, *(option.name for option in fields(Options))]
 
 
 @dataclass(frozen=True)
@@ -34,11 +38,14 @@ class JobSettings:
 
     inputs: tuple[str, ...]
     output_root: str
-    schedule: str
+    schedule: str | None
+    watch: bool
+    settle: int
     after: tuple[str, ...]
     keep: int | None
     connection: str | None
     options: Options
+    options_as_written: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,15 @@ class Workspace:
         return self.root / "jobs"
 
     @property
+    def dags_folder(self) -> Path:
+        return self.root / "dags"
+
+    @property
+    def state_folder(self) -> Path:
+        """Airflow's database and logs, the generated secrets, and what one task hands to the next."""
+        return self.root / os.environ.get(STATE_VARIABLE, ".tallyflow")
+
+    @property
     def data_roots(self) -> list[str]:
         return [self.resolve(root) for root in self.stored.get("data_roots", ["include/data"])]
 
@@ -93,22 +109,29 @@ class Workspace:
         for name, value in stored.items():
             if name in _JOB_KEYS:
                 _check_type(place, name, value, _JOB_KEYS[name])
-            elif hint := suggestion(name, list(_JOB_KEYS)):
+            elif name not in _JOB_SETTINGS:
+                hint = suggestion(name, _JOB_SETTINGS) or f"; there are {', '.join(_JOB_SETTINGS)}"
                 raise UsageError(f"{place}: no setting '{name}'{hint}")
-        if stored.get("keep", 1) < 1:
-            raise UsageError(f"{place}: keep must be 1 or more")
+        for name in ("keep", "settle"):
+            if stored.get(name, 1) < 1:
+                raise UsageError(f"{place}: {name} must be 1 or more")
+        schedule = stored.get("schedule", "@daily")
+        written = {name: value for name, value in stored.items() if name not in _JOB_KEYS}
         try:
-            options = Options().updated({k: v for k, v in stored.items() if k not in _JOB_KEYS})
+            options = Options().updated(written)
         except UsageError as mistake:
             raise UsageError(f"{place}: {mistake}") from None
         return JobSettings(
             inputs=tuple(map(self.resolve, _listed(stored.get("input", f"{self.data_roots[0]}/{job}")))),
             output_root=self.resolve(stored.get("output_root", f"{self.output_roots[0]}/{job}")),
-            schedule=stored.get("schedule", "@daily"),
+            schedule=None if schedule == "never" else schedule,
+            watch=stored.get("watch", True),
+            settle=stored.get("settle", 10),
             after=_listed(stored.get("after", [])),
             keep=stored.get("keep"),
             connection=stored.get("connection"),
             options=options,
+            options_as_written=written,
         )
 
 
@@ -118,6 +141,6 @@ def _listed(value: str | list[str]) -> tuple[str, ...]:
 
 def _check_type(place: str, name: str, value: object, kind: Any) -> None:
     bad_list = isinstance(value, list) and not (value and all(isinstance(item, str) for item in value))
-    if not isinstance(value, kind) or isinstance(value, bool) or bad_list:
-        wanted = {dict: "a table", int: "a whole number", str: "text", list: "a list of text"}
+    if not isinstance(value, kind) or isinstance(value, bool) != (kind is bool) or bad_list:
+        wanted = {dict: "a table", int: "a whole number", str: "text", list: "a list of text", bool: "true or false"}
         raise UsageError(f"{place}: {name} must be {wanted.get(kind, 'text or a list of text')}: {value!r}")

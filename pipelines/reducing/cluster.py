@@ -191,7 +191,8 @@ def gather(client: Client, futures: list[Future], tick: Callable[[], None] = lam
     """The futures' results. `tick` is called now and then while they are awaited."""
     while True:
         try:
-            wait(futures, timeout=_TICK_SECONDS)
+            with client.as_current():
+                wait(futures, timeout=_TICK_SECONDS)
             return client.gather(futures)
         except TimeoutError:
             worker_threads(client)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
+import importlib
 import sys
 import traceback
 import types
@@ -57,27 +57,33 @@ def load_job(path: Path) -> Job:
         kind = "" if isinstance(problem, TallyflowError) else f"{type(problem).__name__}: "
         raise UsageError(f"{path}:{line}: {kind}{problem}") from None
     if not isinstance(job, Job):
-        raise UsageError(f"{path}: a job file must assign `job = Job(...)`")
+        raise UsageError(f"{path}: a job file must assign `job = Job(...)`. If it is no job, start its name with _")
     return job
 
 
 def _execute(path: Path) -> types.ModuleType:
-    """Run a job file so that its code, and what it imports from its folder, travels to workers by value."""
-    import cloudpickle
+    """Run a job file, and forget it and what it imported from its folder.
 
-    module = types.ModuleType("tallyflow_job_" + hashlib.sha256(bytes(path)).hexdigest()[:16])
+    Code that cannot be imported is pickled by value, so it reaches workers that lack the files.
+    """
+    module = types.ModuleType(f"tallyflow_job_{path.stem}")
     module.__file__ = str(path)
     known = set(sys.modules)
     sys.modules[module.__name__] = module
     # Last, so that a job called `calendar` or `json` hides no library.
     sys.path.append(str(path.parent))
+    importlib.invalidate_caches()
     try:
         exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), module.__dict__)
     finally:
         sys.path.remove(str(path.parent))
-    for name in set(sys.modules) - known:
-        file = getattr(sys.modules[name], "__file__", None) or ""
-        if file.startswith(str(path.parent / name.partition(".")[0])) and not file.startswith(str(PACKAGE)):
-            cloudpickle.register_pickle_by_value(sys.modules[name])
-    cloudpickle.register_pickle_by_value(module)
+        new = {name: sys.modules[name] for name in set(sys.modules) - known}
+        for name in [name for name, found in new.items() if found is module or _is_beside(path, name, found)]:
+            del sys.modules[name]
     return module
+
+
+def _is_beside(job_file: Path, name: str, module: types.ModuleType) -> bool:
+    places = [getattr(module, "__file__", None) or "", *vars(module).get("__path__", ())]
+    own = str(job_file.parent / name.partition(".")[0])
+    return own != str(PACKAGE) and any(place.startswith(own) for place in places)

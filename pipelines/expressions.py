@@ -18,6 +18,7 @@ from typing import Any
 
 import polars as pl
 
+from pipelines.errors import UsageError
 from pipelines.limits import DIGITS
 
 Node = Any  # an expression in Polars' JSON form
@@ -57,12 +58,50 @@ def operation(node: dict[str, Any]) -> tuple[str, list[Node]]:
     return "", []
 
 
+def with_operands(node: dict[str, Any], values: list[pl.Expr]) -> pl.Expr:
+    """An operator or function, applied to other operands."""
+    operands = [tree(value) for value in values]
+    if "BinaryExpr" in node:
+        return from_tree({"BinaryExpr": node["BinaryExpr"] | dict(zip(("left", "right"), operands, strict=True))})
+    return from_tree({"Function": node["Function"] | {"input": operands}})
+
+
 def calls_python(expression: pl.Expr) -> bool:
     return any("AnonymousFunction" in node for node in walk(tree(expression)))
 
 
 def dtype_of(expression: pl.Expr, schema: Schema) -> pl.DataType:
     return pl.LazyFrame(schema=schema).select(expression).collect_schema().dtypes()[0]
+
+
+def row_dtype(expression: pl.Expr, schema: Schema, shown: str) -> pl.DataType:
+    """The type of an expression that can be evaluated on any batch of records."""
+    if expression.meta.is_column():
+        return schema[expression.meta.output_name()]
+    try:
+        if not _works_by_row(expression):
+            raise UsageError(
+                f"{shown} does not work row by row, one value for each record. "
+                "Compute over the totals in `finish` or in a second job, and split records in a mapper"
+            )
+        return pl.DataFrame(schema=schema).select(exact(expression, schema)).dtypes[0]
+    except pl.exceptions.PolarsError as problem:
+        raise UsageError(f"cannot evaluate {shown}: {str(problem).splitlines()[0]}") from None
+
+
+def _works_by_row(expression: pl.Expr) -> bool:
+    node = tree(expression)
+    for part in walk(node):
+        match part:  # Polars cannot judge these without types, so a plain function stands in
+            case {"function": {"Sql": _}}:
+                part["function"] = "Coalesce"
+            case {"AnonymousFunction": {"input": operands, "options": {"flags": flags}}}:
+                if "ROW_SEPARABLE" not in flags:
+                    return False
+                part.clear()
+                part["Function"] = {"input": operands, "function": "Coalesce"}
+    facts = from_tree(node).meta
+    return facts.is_row_separable() and (facts.is_length_preserving() or facts.is_scalar())
 
 
 def scale_of(dtype: pl.DataType) -> int:
@@ -104,7 +143,7 @@ def _rewrite(node: Node, schema: Schema) -> Node:
     if "Literal" in node:
         match node["Literal"]:
             case {"Dyn": {"Float": float(number)}} if math.isfinite(number) and abs(number) < 1e30:
-                return tree(pl.lit(Decimal(f"{Decimal(repr(number)):f}")))
+                return tree(_decimal(number))
         return node
     node = {key: _rewrite(child, schema) for key, child in node.items()}
     match node:
@@ -117,14 +156,32 @@ def _rewrite(node: Node, schema: Schema) -> Node:
     if (better := _arithmetic(name, values, schema)) is not None:
         return tree(better)
     match node:  # an empty cell is SQL's NULL too
-        case {"Function": {"function": {"Boolean": "IsNull" | "IsNotNull"}}}:
-            if dtype_of(values[0], schema) == pl.String:
-                operands[0] = tree(pl.when(values[0] != "").then(values[0]))
+        case {"Function": {"function": {"Boolean": "IsNull" | "IsNotNull"} | "Coalesce" | "FillNull"}}:
+            for at, value in enumerate(values[:-1] or values):
+                if dtype_of(value, schema) == pl.String:
+                    operands[at] = tree(pl.when(value != "").then(value))
+        case {"Function": {"function": {"Boolean": {"IsIn": _}}}} if dtype_of(values[1], schema) == pl.List(pl.Float64):
+            if not dtype_of(values[0], schema).is_float() and values[1].meta.is_literal():
+                return tree(pl.any_horizontal(values[0] == _decimal(number) for number in pl.select(values[1]).item()))
+        case {"Function": {"function": {"Clip": ends}}} if any(dtype_of(v, schema).is_decimal() for v in values):
+            return tree(_clipped(values, **ends))
     if name in _FLOAT_FUNCTIONS:
         operands[:] = [tree(value.cast(pl.Float64)) for value in values]
     elif name == "StringExpr" and any(dtype_of(value, schema).is_decimal() for value in values):
         operands[:] = [tree(_as_text(value, schema)) for value in values]
     return node
+
+
+def _decimal(number: float) -> pl.Expr:
+    return pl.lit(Decimal(f"{Decimal(repr(number)):f}"))
+
+
+def _clipped(operands: list[pl.Expr], has_min: bool, has_max: bool) -> pl.Expr:
+    """Polars would round the bounds to the value's places."""
+    value = operands[0]
+    if has_min:
+        value = pl.when(value < operands[1]).then(operands[1]).otherwise(value)
+    return pl.when(value > operands[-1]).then(operands[-1]).otherwise(value) if has_max else value
 
 
 def _as_text(value: pl.Expr, schema: Schema) -> pl.Expr:
@@ -135,14 +192,17 @@ def _arithmetic(name: str, values: list[pl.Expr], schema: Schema) -> pl.Expr | N
     """The exact form of one operation, or None where Polars' own is right."""
     if name == "Pow" and (factors := _factors(values)):
         name, values = "Multiply", factors
+    if name == "Negate":
+        name, values = "Minus", [pl.lit(0), *values]
+    if name == "Abs" and dtype_of(values[0], schema).is_integer():
+        return values[0].cast(pl.Int128).abs()
     if name not in ("Plus", "Minus", "Multiply", "TrueDivide", "SumHorizontal"):
         return None
     dtypes = [dtype_of(value, schema) for value in values]
     if not all(dtype.is_numeric() or dtype == pl.Boolean for dtype in dtypes):
         return None
     if name == "TrueDivide":
-        dividend, divisor = (value.cast(pl.Float64) for value in values)
-        return dividend / pl.when(divisor != 0).then(divisor)
+        return _quotient(values[0], values[1], has_places=any(dtype.is_decimal() for dtype in dtypes))
     if any(dtype.is_float() for dtype in dtypes):
         return None
     decimals = [
@@ -154,6 +214,16 @@ def _arithmetic(name: str, values: list[pl.Expr], schema: Schema) -> pl.Expr | N
     combine: Any = {"Plus": operator.add, "Minus": operator.sub, "Multiply": times}[name]
     result = functools.reduce(combine, decimals)
     return result if any(dtype.is_decimal() for dtype in dtypes) else result.cast(pl.Int128)
+
+
+def _quotient(dividend: pl.Expr, divisor: pl.Expr, has_places: bool) -> pl.Expr:
+    """A float, or null for a division by zero."""
+    quotient = dividend.cast(pl.Float64) / pl.when(divisor != 0).then(divisor.cast(pl.Float64))
+    if not has_places:
+        return quotient
+    # As floats, 0.3 / 0.1 is 2.9999999999999996. Within the error of the two casts, take the round number.
+    rounded = quotient.round_sig_figs(12)
+    return pl.when((rounded / quotient - 1).abs() < 5e-16).then(rounded).otherwise(quotient)
 
 
 def _factors(power: list[pl.Expr]) -> list[pl.Expr]:

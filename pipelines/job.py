@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,11 +13,12 @@ import polars as pl
 
 from pipelines.columns import FILE, Column, Number, Text
 from pipelines.errors import UsageError
-from pipelines.expressions import Schema, exact
+from pipelines.expressions import Schema, row_dtype, tree, walk
 from pipelines.measures import Base, Count, Distinct, Measure
 from pipelines.options import TOTALS_RULES, suggestion
 
 JOB_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,99}")
+_FUNCTIONS = {"finish": ["table"], "mapper": ["line"], "reducer": ["key", "values"]}
 
 
 @dataclass(eq=False)
@@ -72,7 +74,7 @@ class Job:
 
     @cached_property
     def filter(self) -> pl.Expr | None:
-        return None if self.where is None else self._expression(self.where, "where")
+        return self._filter(self.where)
 
     @cached_property
     def _schema(self) -> Schema:
@@ -87,7 +89,7 @@ class Job:
                 value = None if measure.value is None else self._expression(measure.value, f"'{name}'")
                 if isinstance(measure, Distinct) and value is not None and self.ignores_case(value):
                     value = value.str.to_lowercase()
-                where = None if measure.where is None else self._expression(measure.where, f"'{name}'")
+                where = self._filter(measure.where)
                 identity = tuple(b"" if e is None else e.meta.serialize() for e in (value, where))
                 operand = found.setdefault(identity, Operand(value, where))
                 operand.needs |= measure.needs
@@ -141,19 +143,19 @@ class Job:
             raise UsageError("columns and measures are dicts, such as {'n': Whole()} and {'total': Sum('n')}")
         for name, column in self.columns.items():
             if not isinstance(column, Column):
-                raise UsageError(f"column '{name}' must be Text(), Whole(), Number() or Date(): {column!r}")
+                raise UsageError(f"column '{name}' must be Text(), Whole(), Number() or Date(), not {column!r}")
         for name, measure in self.measures.items():
             if not isinstance(measure, Measure | pl.Expr):
-                raise UsageError(f"measure '{name}' must be one such as Count() or Sum('x'): {measure!r}")
+                raise UsageError(f"measure '{name}' must be one such as Count() or Sum('x'), not {measure!r}")
             if name in self.keys:
                 raise UsageError(f"'{name}' names both a key and a measure; rename one")
-        if not self.operands:
-            raise UsageError("it needs a measure, such as measures={'records': Count()}, or a reducer")
-        for name in ("finish", "mapper", "reducer"):
-            if getattr(self, name) is not None and not callable(getattr(self, name)):
-                raise UsageError(f"{name} must be a function")
         if self.reducer is not None and self.mapper is None:
             raise UsageError("a reducer needs a mapper")
+        if not self.operands:
+            raise UsageError("it needs a measure, such as measures={'records': Count()}, or a reducer")
+        for name, parameters in _FUNCTIONS.items():
+            if (function := getattr(self, name)) is not None and not _takes(function, parameters):
+                raise UsageError(f"{name} must be a function such as `def {name}({', '.join(parameters)}):`")
         if self.totals not in TOTALS_RULES:
             raise UsageError(f"totals must be skip, keep or stop, not {self.totals!r}")
         if self.label is not None and self.label not in self.columns:
@@ -179,20 +181,38 @@ class Job:
                     kind = type(measure).__name__
                     raise UsageError(f"'{name}' is a {kind} of {dtype}; declare its column Whole() or Number()")
         results = [*self.keys, *(name for operand in self.operands for name in operand.measures)]
-        for name, measure in self.measures.items():
-            if isinstance(measure, pl.Expr):
-                _check_names(measure.meta.root_names(), results, "key or measure")
+        for name, ratio in self.measures.items():
+            if isinstance(ratio, pl.Expr):
+                _check_names(ratio.meta.root_names(), results, "key or measure")
                 results.append(name)
         if self.finish is None:
             _check_names(self.part, results, "result column")
+
+    def _filter(self, given: object) -> pl.Expr | None:
+        if isinstance(given, str):
+            raise UsageError(f"where takes a Polars expression, such as pl.col('n') > 0 or pl.sql_expr({given!r})")
+        return None if given is None else self._expression(given, "where")
 
     @staticmethod
     def _expression(given: object, what: str) -> pl.Expr:
         if isinstance(given, str):
             return pl.col(given)
-        if not isinstance(given, pl.Expr) or given.meta.has_multiple_outputs():
+        if not isinstance(given, pl.Expr) or any("Selector" in node for node in walk(tree(given))):
             raise UsageError(f"{what} must be a column's name or one Polars expression, not {given!r}")
         return given
+
+
+def takes_file(mapper: Callable[..., Any]) -> bool:
+    """Whether a mapper asks for the name of each line's file."""
+    return FILE in inspect.signature(mapper).parameters
+
+
+def _takes(function: Any, parameters: list[str]) -> bool:
+    try:
+        inspect.signature(function).bind(*parameters, **{FILE: ""} if takes_file(function) else {})
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _check_names(names: Iterable[str], known: list[str], kind: str) -> None:
@@ -204,14 +224,4 @@ def _check_names(names: Iterable[str], known: list[str], kind: str) -> None:
 def _checked(expression: pl.Expr, schema: Schema) -> pl.DataType:
     """The type of an expression that can be evaluated on any batch of records."""
     _check_names(expression.meta.root_names(), list(schema), "column")
-    if expression.meta.is_column():
-        return schema[expression.meta.output_name()]
-    if not expression.meta.is_literal() and not expression.meta.is_row_separable():
-        raise UsageError(
-            f"{expression} looks at other rows, but an expression must work row by row; "
-            "compute over the totals in `finish`, or in a second job"
-        )
-    try:
-        return pl.DataFrame(schema=schema).select(exact(expression, schema)).dtypes[0]
-    except pl.exceptions.PolarsError as problem:
-        raise UsageError(f"cannot evaluate {expression}: {str(problem).splitlines()[0]}") from None
+    return row_dtype(expression, schema, str(expression))

@@ -38,7 +38,7 @@ class Bases:
 
     def by_row(self, found: pl.DataFrame) -> pl.Series:
         """The `value` of each key, from a frame that lacks the keys with none."""
-        rows = pl.select(row=pl.int_range(len(self.count), dtype=found["row"].dtype))
+        rows = pl.select(row=pl.int_range(len(self.count)).cast(found["row"].dtype))
         return rows.join(found, on="row", how="left", maintain_order="left")["value"]
 
 
@@ -73,6 +73,8 @@ class Count(Measure):
 
 
 class Sum(Measure):
+    """The exact sum."""
+
     needs = Base.SUM
 
     def finish(self, bases: Bases) -> pl.Series:
@@ -80,6 +82,8 @@ class Sum(Measure):
 
 
 class Mean(Measure):
+    """The exact sum over the number of values."""
+
     needs = Base.SUM
 
     def finish(self, bases: Bases) -> pl.Series:
@@ -88,6 +92,8 @@ class Mean(Measure):
 
 
 class Min(Measure):
+    """The least number or earliest date."""
+
     needs = Base.EXTREMES
 
     def accepts(self, dtype: pl.DataType) -> bool:
@@ -98,6 +104,8 @@ class Min(Measure):
 
 
 class Max(Min):
+    """The greatest number or latest date."""
+
     def finish(self, bases: Bases) -> pl.Series:
         return bases.max
 
@@ -133,9 +141,9 @@ class Quantile(Measure):
 
     def finish(self, bases: Bases) -> pl.Series:
         places = max(0, -int(Decimal(str(self.fraction)).as_tuple().exponent))
-        unit = 10**places
+        unit = pl.Series([10**places], dtype=pl.Int128)
         counts = bases.values.group_by("row", maintain_order=True).agg(pl.col("times").sum())
-        steps = (counts["times"] - 1).cast(pl.Int128) * int(Fraction(str(self.fraction)) * unit)
+        steps = (counts["times"] - 1) * pl.Series([int(Fraction(str(self.fraction)) * 10**places)], dtype=pl.Int128)
         rank = (steps // unit).cast(pl.Int64) + counts["times"].cum_sum() - counts["times"]
         reached = bases.values["times"].cum_sum()
         values = bases.values["value"]
@@ -155,6 +163,8 @@ class Quantile(Measure):
 
 @dataclass(frozen=True, eq=False)
 class Median(Quantile):
+    """The middle value, or the mean of the middle two."""
+
     fraction: float = field(default=0.5, init=False)
 
 
@@ -171,3 +181,9 @@ class Distinct(Measure):
         if values["value"].dtype == pl.String:
             values = values.filter(pl.col("value") != "")
         return bases.by_row(values.group_by("row").len("value")).fill_null(0).cast(pl.Int64)
+
+
+# The flags of `tallyflow group`.
+BY_FLAG: dict[str, type[Measure]] = {
+    kind.__name__.lower(): kind for kind in (Sum, Mean, Min, Max, Median, Distinct, Stdev)
+}

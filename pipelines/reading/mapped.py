@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import inspect
 import itertools
 import json
 import pickle
@@ -17,6 +16,7 @@ import polars as pl
 
 from pipelines.columns import Text
 from pipelines.errors import UsageError, excerpt
+from pipelines.job import takes_file
 from pipelines.reading.batch import Batch
 from pipelines.reading.cells import Converted
 from pipelines.reading.intake import Intake
@@ -60,7 +60,7 @@ def mapped_batch(scan: Scan, intake: Intake) -> Batch:
 
 
 def _for_file(mapper: Any, file: str) -> Callable[[str], Any]:
-    if "file" in inspect.signature(mapper).parameters:
+    if takes_file(mapper):
         return lambda line: mapper(line, file=file)
     return mapper
 
@@ -121,6 +121,11 @@ def _uniform(items: list[Any]) -> pl.Series | None:
 def _series(items: list[Any]) -> pl.Series:
     if (series := _uniform(items)) is not None:
         return series
+    if several := next((item for item in items if isinstance(item, tuple | list | dict)), None):
+        raise UsageError(
+            f"the mapper yielded {excerpt(repr(several))} for one column. "
+            "Declare `columns`, one for each part of the key and one for the value, or give the job a reducer"
+        )
     texts = ("" if item is None else str(int(item) if isinstance(item, bool) else item) for item in items)
     return pl.Series([text.encode(errors="backslashreplace").decode() for text in texts], dtype=pl.String)
 

@@ -16,15 +16,16 @@ from pipelines.reading.head import Row
 from pipelines.reading.intake import Intake, Plan
 from pipelines.reading.manifest import SourceFile
 from pipelines.reading.streams import damage, open_bytes
+from pipelines.storage import Storage
 
 _BATCH_ROWS = 2**17
 
 
 @contextlib.contextmanager
-def open_parquet(file: SourceFile, plan: Plan) -> Iterator[Any]:
+def open_parquet(file: SourceFile, storage: Storage) -> Iterator[Any]:
     import pyarrow.parquet
 
-    with open_bytes(file, plan.storage) as stream:
+    with open_bytes(file, storage) as stream:
         with damage(file, "Parquet"):
             parquet = pyarrow.parquet.ParquetFile(stream)
         yield parquet
@@ -49,7 +50,7 @@ def parquet_batches(file: SourceFile, intake: Intake) -> Iterator[Batch]:
     entry.layout = "Parquet"
     span.start, stop = block.start, file.size if block.stop is None else block.stop
     if file.size:
-        with open_parquet(file, intake.plan) as parquet:
+        with open_parquet(file, intake.plan.storage) as parquet:
             columns = bound_columns(file, parquet.schema_arrow.names, intake.plan)
             count = parquet.num_row_groups
             groups = [group for group in range(count) if block.start <= group * file.size // count < stop]

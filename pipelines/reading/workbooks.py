@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 
@@ -13,6 +15,7 @@ from pipelines.reading.streams import damage, open_bytes
 from pipelines.storage import Storage
 
 SHEET_SPLITTING = Splitting("\t")
+_EXCEL_DIGITS = 15  # all that Excel shows; any further ones are noise from its formulas
 
 
 def sheets_as_text(file: SourceFile, storage: Storage, wanted: str | None) -> Iterator[tuple[str, bytes]]:
@@ -36,6 +39,34 @@ def sheets_as_text(file: SourceFile, storage: Storage, wanted: str | None) -> It
         raise InputError(f"it has several sheets: {known}. Pass --sheet with one, or --sheet all", file.name)
     for name, sheet in filled.items():
         with damage(file, "a workbook"):
-            cells = pl.DataFrame(sheet)
-        one_line = pl.all().str.replace_all(r"\r\n|\r|\n", " ").str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}")
-        yield name, cells.select(one_line).write_csv(separator="\t", include_header=False).encode()
+            cells = _cells(sheet, book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float"))
+        yield name, cells.write_csv(separator="\t", include_header=False).encode()
+
+
+def _cells(as_text: Any, as_floats: Any) -> pl.DataFrame:
+    """The library's text rounds numbers to nine places and blanks out #DIV/0!, so both are put back."""
+    batch, failures = as_text.to_arrow_with_errors()
+    columns = pl.DataFrame(batch).get_columns()
+    errors = (
+        [(*failure.offset_position, _error_text(failure.detail)) for failure in failures.errors] if failures else []
+    )
+    for (at,), cells in pl.DataFrame(errors, ["row", "column", "text"], orient="row").sort("row").group_by("column"):
+        columns[at].scatter(cells["row"], cells["text"])
+    text, number = pl.col("text"), pl.col("number")
+    rounded = (number != text.cast(pl.Float64, strict=False)).fill_null(False)
+    cell = (
+        pl.when(rounded).then(number.round_sig_figs(_EXCEL_DIGITS).cast(pl.String)).otherwise(text)
+        .str.replace_all(r"\r\n|\r|\n", " ")
+        .str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$|^1899-12-31 (\d\d:[\d:.]+)$", "${1}${2}")  # a day, or a time
+    )  # fmt: skip
+    return pl.DataFrame(
+        [
+            pl.DataFrame({"text": texts, "number": numbers}).select(cell.alias(texts.name)).to_series()
+            for texts, numbers in zip(columns, pl.DataFrame(as_floats), strict=True)
+        ]
+    )
+
+
+def _error_text(detail: str) -> str:
+    kind = re.search(r"Error\((\w+)\)", detail)
+    return {"NA": "#N/A", "Div0": "#DIV/0!"}.get(kind[1], f"#{kind[1].upper()}!") if kind else "#UNREADABLE!"

@@ -1,0 +1,1 @@
+"""`tallyflow group`: flags -> SQL expressions (`parsing`) -> typed columns (`inference`) -> a job (`builder`)."""

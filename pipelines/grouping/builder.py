@@ -1,0 +1,126 @@
+"""The flags of `tallyflow group` -> a job like any other."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from pipelines.columns import FILE
+from pipelines.errors import UsageError, excerpt
+from pipelines.expressions import row_dtype
+from pipelines.grouping.inference import Inference
+from pipelines.grouping.kinds import Kind, column_named
+from pipelines.grouping.parsing import Parsed, parse
+from pipelines.grouping.sample import Sample
+from pipelines.job import Job
+from pipelines.measures import BY_FLAG, Count, Distinct, Measure, Min
+from pipelines.options import Options
+from pipelines.reading.manifest import list_inputs
+from pipelines.storage import Storage
+
+log = logging.getLogger("tallyflow")
+
+
+def group_job(
+    inputs: Sequence[str],
+    *,
+    by: Sequence[str] = (),
+    where: Sequence[str] = (),
+    count: bool = False,
+    measures: Sequence[tuple[str, str]] = (),
+    options: Options | None = None,
+    storage: Storage | None = None,
+) -> Job:
+    """`measures` are pairs such as ("sum", "price * qty AS revenue"). Run the job with the same `options`."""
+    storage = storage or Storage({})
+    sample = Sample(lambda: list_inputs(inputs, storage).files, options or Options(), storage)
+    flags = dict.fromkeys([*(("by", text) for text in by), *(("where", text) for text in where), *measures])
+    parsed = {}
+    for flag, text in flags:
+        with _blaming(flag, text):
+            parsed[flag, text] = parse(text, sample)
+    headings = [heading for found in parsed.values() for heading in found.headings]
+    look = functools.cache(lambda asked: sample.kinds(asked, headings))
+    draft = _Draft(Inference(lambda asked: look(tuple(asked)), sample.options.date_order))
+    if count or not measures:
+        draft.measures["count"] = Count()
+    for (flag, text), found in parsed.items():
+        with _blaming(flag, text):
+            draft.add(flag, found)
+    job = draft.job(" ".join(f"--{flag} {text}" for flag, text in flags))
+    if job.uses_file_name and FILE in sample.headings:
+        log.warning("file is the file's name. For a column of that name, write '\"file\"'")
+    return job
+
+
+@contextlib.contextmanager
+def _blaming(flag: str, text: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as mistake:
+        raise UsageError(f"--{flag} {excerpt(text)}: {mistake}") from None
+    except pl.exceptions.PolarsError as problem:
+        raise UsageError(f"--{flag} {excerpt(text)}: {str(problem).splitlines()[0]}") from None
+
+
+class _Draft:
+    def __init__(self, inference: Inference) -> None:
+        self._inference = inference
+        self._keys: dict[str, pl.Expr] = {}
+        self._filters: list[pl.Expr] = []
+        self._moments: list[str] = []
+        self.measures: dict[str, Measure] = {}
+
+    def add(self, flag: str, parsed: Parsed) -> None:
+        term = self._inference.term(parsed.node)
+        if flag == "where":
+            self._filters.append(self._checked(term.read(Kind.TRUTH), "true or false", Kind.TRUTH))
+            return
+        name = parsed.name if flag == "by" else f"{parsed.name}_{flag}"
+        if name in self._keys or name in self.measures:
+            raise UsageError(f"the result already has a column {excerpt(name)}; add AS and another name")
+        if flag == "by":
+            self._keys[name] = self._checked(term.read(term.kind or Kind.TEXT), "", *Kind)
+            return
+        measure = BY_FLAG[flag]
+        if measure is Distinct:
+            value = self._checked(term.read(term.kind or Kind.TEXT), "", *Kind)
+        elif issubclass(measure, Min) and term.kind != Kind.TEXT:
+            value = term.read(kind := term.kind or self._inference.ordered_kind([term]))
+            value = self._checked(value, "numbers or dates", Kind.NUMBER, Kind.TRUTH, Kind.DATE, Kind.MOMENT)
+            if kind == Kind.MOMENT:  # the engine ranks numbers and days
+                value = value.dt.epoch("us")
+                self._moments.append(name)
+        else:
+            value = self._checked(term.read(Kind.NUMBER), "numbers", Kind.NUMBER, Kind.TRUTH)
+        self.measures[name] = measure(value)
+
+    def _checked(self, value: pl.Expr, needed: str, *kinds: Kind) -> pl.Expr:
+        kind = Kind.of(row_dtype(value, self._inference.schema, "it"))
+        if kind not in kinds:
+            raise UsageError(f"it must give {needed}, not {kind.value}")
+        return value
+
+    def job(self, description: str) -> Job:
+        return Job(
+            name="group",
+            description=description,
+            columns=self._inference.columns,
+            where=functools.reduce(pl.Expr.and_, self._filters) if self._filters else None,
+            key=[key.alias(name) for name, key in self._keys.items()],
+            measures=self.measures,
+            finish=functools.partial(_with_moments, self._moments) if self._moments else None,
+            positional=False,
+        )
+
+
+def _with_moments(names: list[str], table: pl.DataFrame) -> pl.DataFrame:
+    """Microseconds as times again, or as days where none has a time of day."""
+    for name in names:
+        moments = table.select(column_named(name).cast(pl.Int64).cast(pl.Datetime("us"))).to_series()
+        table = table.with_columns(moments.dt.date() if (moments == moments.dt.truncate("1d")).all() else moments)
+    return table

@@ -31,7 +31,7 @@ def write_files(folder: Path, result: Result) -> None:
     _write_csv(folder / contents.CSV, result.table)
     if len(result.rejects):
         _write_csv(folder / contents.REJECTS, result.rejects)
-    result.table.write_parquet(folder / contents.PARQUET)
+    _write_parquet(folder / contents.PARQUET, result.table)
     timings = {**result.summary["timings"], "publish": round(time.perf_counter() - began, 3)}
     summary = {**result.summary, "timings": timings}
     # A file name that is not Unicode holds surrogates, whose backslash form is valid JSON.
@@ -75,6 +75,14 @@ def _write_csv(path: Path, table: pl.DataFrame) -> None:
         header.select(map(_without_formula, header.columns)).write_csv(file, include_header=False)
         for rows in _slices(table):
             as_text(rows).with_columns(guarded).write_csv(file, include_header=False)
+
+
+def _write_parquet(path: Path, table: pl.DataFrame) -> None:
+    try:
+        with path.open("wb") as file:
+            table.write_parquet(file)
+    except pl.exceptions.PolarsError as problem:  # which is how it reports a full disk
+        raise OSError(str(problem).rpartition("IO error: ")[2]) from None
 
 
 def _without_formula(name: str) -> pl.Expr:

@@ -30,16 +30,21 @@ def staging_folder(parent: Path) -> Iterator[Path]:
         while True:  # until it is locked, another run may take it for a leftover
             staging = parent / f".tallyflow-{uuid.uuid4().hex}"
             staging.mkdir(mode=0o700)
-            with contextlib.suppress(FileNotFoundError, BlockingIOError):
+            try:
                 stack.enter_context(_locked(staging))
-                if staging.exists():
-                    break
+            except (FileNotFoundError, BlockingIOError):
+                continue
+            except OSError:  # without locks, nothing is ever taken for a leftover
+                pass
+            if staging.exists():
+                break
         stack.callback(shutil.rmtree, staging, ignore_errors=True)
         stack.callback(_put_back, staging)
         for name in filter(_NAME.fullmatch, os.listdir(parent)):
             with contextlib.suppress(OSError), _locked(parent / name):
-                _put_back(parent / name)
-                discard(parent / name, staging)
+                if (parent / name).stat().st_uid == staging.stat().st_uid:  # another user's could hold anything
+                    _put_back(parent / name)
+                    discard(parent / name, staging)
         yield staging
 
 

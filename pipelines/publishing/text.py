@@ -42,4 +42,5 @@ def _rounded(column: pl.Series) -> pl.Series:
     """Through decimal digits, because `round_sig_figs` multiplies, and so can miss the last one."""
     digits = io.BytesIO()
     column.to_frame("x").write_csv(digits, float_scientific=True, float_precision=FLOAT_DIGITS - 1)
-    return pl.read_csv(digits.getvalue(), schema={"x": pl.Float64}).to_series().alias(column.name)
+    rounded = pl.read_csv(digits.getvalue(), schema={"x": pl.Float64}).to_series().alias(column.name)
+    return rounded.zip_with(rounded.is_finite(), column.cast(pl.Float64))  # the largest floats round to infinity

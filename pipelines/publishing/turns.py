@@ -24,7 +24,7 @@ _WAIT_SECONDS = 3600
 @contextlib.contextmanager
 def turn(system: Any, claims: str) -> Iterator[Callable[[], None]]:
     """Waits for the turn. Gives a function to call before each change, which raises if the turn has lapsed."""
-    claim, done = f"{claims}/{uuid.uuid4().hex}", threading.Event()
+    claim, done, renewed = f"{claims}/{uuid.uuid4().hex}", threading.Event(), 0.0
 
     def confirm() -> None:
         if time.time() - renewed > LEASE_SECONDS / 2:

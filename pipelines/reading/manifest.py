@@ -224,7 +224,8 @@ class _RemoteTree:
     def glob(self) -> Iterator[tuple[str, _Entry]]:
         start, _ = _split_remote_glob(self.root)
         for path, info in sorted(self.identity.glob(self.root, detail=True).items()):
-            yield path[len(start) :], self._entry(info)
+            if not path.endswith("/"):  # an empty object that only marks a folder
+                yield path[len(start) :], self._entry(info)
 
     def children(self, folder: _Entry) -> list[tuple[str, _Entry]]:
         """An object and a folder may have the same name."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Iterator
 
 import polars as pl
@@ -102,7 +103,7 @@ class Tally:
 
 
 def expression_failure(problem: Exception) -> TallyflowError:
-    message = str(problem).splitlines()[0]
+    message = re.sub(r"\0[a-z]+", "", str(problem).splitlines()[0])  # as `heading_of` shows a name
     if "overflow" in message or "to `decimal[38" in message:
         return TooManyDigitsError()
     return InputError(f"an expression of the job fails on this input: {message}")

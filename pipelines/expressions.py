@@ -218,7 +218,9 @@ def _arithmetic(name: str, values: list[pl.Expr], schema: Schema) -> pl.Expr | N
 
 def _quotient(dividend: pl.Expr, divisor: pl.Expr, has_places: bool) -> pl.Expr:
     """A float, or null for a division by zero."""
-    quotient = dividend.cast(pl.Float64) / pl.when(divisor != 0).then(divisor.cast(pl.Float64))
+    # Polars multiplies by a constant's reciprocal, which makes 49 / 49 less than 1. So it is given a column.
+    column = divisor.cast(pl.Float64) + dividend.is_null().cast(pl.Float64)
+    quotient = dividend.cast(pl.Float64) / pl.when(divisor != 0).then(column)
     if not has_places:
         return quotient
     # As floats, 0.3 / 0.1 is 2.9999999999999996. Within the error of the two casts, take the round number.

@@ -106,7 +106,9 @@ class Job:
     def used(self) -> dict[str, Column]:
         """The columns that a file must have. The others are never converted."""
         names = {name for expression in self.expressions for name in expression.meta.root_names()}
-        return {name: column for name, column in self.columns.items() if name in names}
+        # A job that only counts still needs one heading, to tell a header from a record.
+        first = {name: Text(aliases=column.aliases) for name, column in list(self.columns.items())[:1]}
+        return {name: column for name, column in self.columns.items() if name in names} or dict(first)
 
     @cached_property
     def uses_file_name(self) -> bool:
@@ -141,12 +143,17 @@ class Job:
             raise UsageError("a name starts with a letter, and holds letters, digits, _ and - only")
         if not isinstance(self.columns, Mapping) or not isinstance(self.measures, Mapping):
             raise UsageError("columns and measures are dicts, such as {'n': Whole()} and {'total': Sum('n')}")
+        if not all(isinstance(name, str) and name for name in (*self.columns, *self.measures)):
+            raise UsageError("columns and measures are named by strings")
         for name, column in self.columns.items():
             if not isinstance(column, Column):
                 raise UsageError(f"column '{name}' must be Text(), Whole(), Number() or Date(), not {column!r}")
         for name, measure in self.measures.items():
             if not isinstance(measure, Measure | pl.Expr):
                 raise UsageError(f"measure '{name}' must be one such as Count() or Sum('x'), not {measure!r}")
+            for column in measure.meta.root_names() if isinstance(measure, pl.Expr) else ():
+                if column in self.columns and column not in {*self.keys, *self.measures} - {name}:
+                    raise UsageError(f"'{name}' sees keys and measures, not records; use one such as Sum('{column}')")
             if name in self.keys:
                 raise UsageError(f"'{name}' names both a key and a measure; rename one")
         if self.reducer is not None and self.mapper is None:

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from pipelines.columns import FILE
+from pipelines.columns import FILE, Text
 from pipelines.errors import UsageError, excerpt
 from pipelines.expressions import row_dtype
 from pipelines.grouping.inference import Inference
-from pipelines.grouping.kinds import Kind, column_named
+from pipelines.grouping.kinds import Kind, column_name, column_named
 from pipelines.grouping.parsing import Parsed, parse
 from pipelines.grouping.sample import Sample
 from pipelines.job import Job
@@ -45,16 +45,27 @@ def group_job(
             parsed[flag, text] = parse(text, sample)
     headings = [heading for found in parsed.values() for heading in found.headings]
     look = functools.cache(lambda asked: sample.kinds(asked, headings))
-    draft = _Draft(Inference(lambda asked: look(tuple(asked)), sample.options.date_order))
+    inference = Inference(lambda asked: look(tuple(asked)), sample.options.date_order)
+    draft = _Draft(inference)
     if count or not measures:
         draft.measures["count"] = Count()
     for (flag, text), found in parsed.items():
         with _blaming(flag, text):
             draft.add(flag, found)
+    if not headings:
+        _settle_header(inference, sample)
     job = draft.job(" ".join(f"--{flag} {text}" for flag, text in flags))
     if job.uses_file_name and FILE in sample.headings:
-        log.warning("file is the file's name. For a column of that name, write '\"file\"'")
+        log.warning("Here file is the file's name. For the column of that name, write '\"file\"'.")
     return job
+
+
+def _settle_header(inference: Inference, sample: Sample) -> None:
+    """A header is known by the columns in use, and a bare count uses none."""
+    if named := [name for name in sample.options.columns or () if name != "_"]:
+        inference.columns[column_name(named[0], Kind.TEXT)] = Text()
+    else:
+        log.warning("A text file's first line is taken for its header. If there is none, pass --columns.")
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from pipelines.limits import DIGITS
 # Places for a number cut out of text. An expression's type cannot follow the data, as a column's does.
 _PLACES = 12
 _CLOCK = r"(?i)(?:^|[t ])(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,](?<part>\d+))?)? ?(?<half>[ap]m)?"
-_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
+_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), "1") | dict.fromkeys(("false", "f", "no", "n", "0"), "0")
 
 
 class Kind(Enum):
@@ -71,8 +71,8 @@ def converted(value: pl.Expr, kind: Kind, wanted: Kind) -> pl.Expr:
         case Kind.TEXT, Kind.MOMENT:
             return at_time(converted(value, kind, Kind.DATE), value)
         case Kind.TEXT, Kind.TRUTH:
-            word = present(value).str.to_lowercase()
-            return word.replace({text: str(int(truth)) for text, truth in _TRUTHS.items()}).cast(pl.Int8) != 0
+            refused = present(value) + " (neither true nor false)"
+            return value.str.to_lowercase().replace_strict(_TRUTHS, default=refused).cast(pl.Int8) != 0
         case Kind.DATE, Kind.MOMENT:
             return value.cast(pl.Datetime("us"))
         case Kind.NUMBER | Kind.DATE | Kind.MOMENT | Kind.TRUTH, Kind.TEXT:

@@ -26,7 +26,7 @@ from pipelines.reading.streams import open_text
 from pipelines.reading.workbooks import sheets_as_text
 from pipelines.storage import Storage
 
-_FILES, _LINES, _BYTES, _VALUES = 32, 50, 2**16, 1000
+_FILES, _LINES, _BYTES, _RECORDS, _VALUES = 32, 50, 2**16, 10_000, 1000
 
 
 class Sample:
@@ -78,13 +78,14 @@ class Sample:
             for batch in batches:
                 for heading, kinds in found.items():
                     kinds |= _kinds_of(as_series(batch.columns[names[heading]]))
-                if all(found.values()):
+                if all(found.values()) and intake.ledger.records >= _RECORDS:
                     break
         return set().union(*found.values())
 
 
 def _kinds_of(cells: pl.Series) -> set[Kind]:
-    cells = cells.filter(~cells.str.to_lowercase().is_in(MISSING)).head(_VALUES)
+    cells = cells.unique(maintain_order=True).head(_VALUES)
+    cells = cells.filter(~cells.str.to_lowercase().is_in(MISSING))
     numbers = spellings.read_numbers(cells, Number(), ".")["reason"].is_null()
     numbers |= spellings.read_numbers(cells, Number(), ",")["reason"].is_null()
     dates = spellings.read_dates(cells, Date(), "dmy")["reason"].is_null()

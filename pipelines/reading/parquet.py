@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from pipelines.columns import Number
 from pipelines.errors import InputError
 from pipelines.reading.batch import Batch
 from pipelines.reading.binding import Binder
@@ -69,7 +70,10 @@ def _batch(file: SourceFile, frame: pl.DataFrame, columns: dict[str, str], intak
     for name, dtype in frame.select(set(columns.values())).schema.items():
         if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
             raise InputError(f"its column '{name}' is {dtype}, not text, numbers or dates", file.name)
-    converted = {name: intake.readers[name].read_series(frame[source]) for name, source in columns.items()}
+    converted = {}
+    for name, source in columns.items():
+        counts_truths = frame[source].dtype == pl.Boolean and isinstance(intake.plan.job.used[name], Number)
+        converted[name] = intake.readers[name].read_series(frame[source].cast(int) if counts_truths else frame[source])
     bad_rows = None
     if (bad := intake.bad_cells(converted)) is not None:
         bad_rows = bad["row"].to_numpy()

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import json
 from collections.abc import Callable, Iterator
+from datetime import date
 from decimal import Decimal
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from pipelines.errors import InputError, TallyflowError, excerpt
+from pipelines.limits import DIGITS
 from pipelines.reading.mapped import repeated, unpacked
 from pipelines.reducing.partial import ROWS, VALUE, Partial, key_column
 
@@ -44,12 +48,28 @@ def reducer_table(emitted: Emitted) -> pl.DataFrame:
 
 
 def _column(items: list[Any]) -> pl.Series:
-    """Numbers where all are numbers of one kind. Otherwise text, with JSON for what is not."""
-    kinds = set(map(type, items)) - {type(None)}
-    if kinds == {int} and all(abs(item or 0) < 10**38 for item in items):
-        return pl.Series(items, dtype=pl.Int128)
-    if kinds == {float} or (kinds == {int, float} and all(i is None or float(i) == i for i in items)):
+    """Numbers or dates where one type holds them all exactly. Otherwise text, with JSON for lists and dicts."""
+    items = [item.item() if isinstance(item, np.number) else item for item in items]
+    values = [item for item in items if item is not None]
+    kinds = set(map(type, values))
+    if kinds in ({float}, {int, float}) and all(type(value) is float or abs(value) <= 2**53 for value in values):
         return pl.Series(items, dtype=pl.Float64, strict=False)
-    plain = (str, Decimal, type(None))
-    texts = [item if isinstance(item, plain) else json.dumps(item, ensure_ascii=False, default=str) for item in items]
-    return pl.Series([None if text is None else str(text) for text in texts], dtype=pl.String)
+    if kinds == {int} and max(map(abs, values)) < 10**DIGITS:
+        return pl.Series(items, dtype=pl.Int128)
+    if kinds == {date}:
+        return pl.Series(items)
+    texts = pl.Series([None if item is None else _text(item) for item in items], dtype=pl.String)
+    if kinds in ({Decimal}, {int, Decimal}) and all(Decimal(value).is_finite() for value in values):
+        places = max(0, *(-int(Decimal(value).as_tuple().exponent) for value in values))
+        if max(0, *(Decimal(value).adjusted() + 1 for value in values)) + places <= DIGITS:
+            return texts.cast(pl.Decimal(DIGITS, places))
+    return texts
+
+
+def _text(item: Any) -> str:
+    if isinstance(item, set | frozenset):  # in one order, whatever the process
+        item = sorted(item, key=repr)
+    if isinstance(item, list | tuple | dict | bool):
+        with contextlib.suppress(TypeError, ValueError):
+            item = json.dumps(item, ensure_ascii=False, default=_text)
+    return f"{item:f}" if isinstance(item, Decimal) else str(item).encode(errors="backslashreplace").decode()

@@ -1,0 +1,87 @@
+import io
+from datetime import UTC, date, datetime
+from decimal import Decimal as D
+
+import polars as pl
+import pytest
+
+import pipelines
+from pipelines import Count, Date, Job, Max, Number, Sum, TallyflowError, Text
+
+JOB = Job(name="sums", columns={"shop": Text(), "amount": Number()}, key="shop", measures={"sum": Sum("amount")})
+
+
+def parquet(rows_per_group=None, **columns):
+    buffer = io.BytesIO()
+    pl.DataFrame(columns).write_parquet(buffer, row_group_size=rows_per_group)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("amounts", "total"),
+    [
+        (pl.Series([1, 2, None], dtype=pl.Int8), 3),
+        (pl.Series([2**64 - 1, 1, None], dtype=pl.UInt64), 2**64),
+        ([0.1, 0.2, float("nan")], D("0.3")),
+        (pl.Series([0.1, 0.2, None], dtype=pl.Float32), D("0.3")),
+        ([1e-12, 1e20, None], D("100000000000000000000.000000000001")),
+        ([D("1.125"), D("1234567890123456789012.5"), None], D("1234567890123456789013.625")),
+        ([" 1.5", "NA", "2e1"], D("21.5")),
+        ([True, True, False], 2),
+        ([None, None, None], None),
+    ],
+)
+def test_numbers_of_any_type(folder, amounts, total):
+    source = folder({"a.parquet": parquet(Amount=amounts, Shop=["x"] * 3, unused=[[1], [], None])})
+    assert pipelines.compute(JOB, source).table.rows() == [("x", total)]
+
+
+def test_keys_meet_those_of_text_files(folder):
+    files = {
+        "a.parquet": parquet(shop=pl.Series([" e\u0301", None, 'a,"b"\nc'], dtype=pl.Categorical), amount=[1, 2, 4]),
+        "b.PARQUET": parquet(shop=[7], amount=[8]),
+        "c.csv": 'shop,amount\né,0.5\n,0.5\n7,0.5\n"a,""b""\nc",0.5\n',
+    }
+    table = pipelines.compute(JOB, folder(files)).table
+    assert table.rows() == [("", 2.5), ("7", 8.5), ('a,"b"\nc', 4.5), ("é", 1.5)]
+
+
+@pytest.mark.parametrize("day", [date(2025, 3, 4), datetime(2025, 3, 4, 23, 59, tzinfo=UTC), "4 Mar 2025"])
+def test_dates(folder, day):
+    job = Job(name="days", columns={"day": Date()}, measures={"last": Max("day"), "count": Count("day")})
+    assert pipelines.compute(job, folder({"a.parquet": parquet(day=[day, None])})).table.rows() == [
+        (date(2025, 3, 4), 1)
+    ]
+
+
+@pytest.mark.parametrize("block_size", [None, 500])
+def test_row_groups_are_read_once_and_rejects_name_their_row(folder, block_size):
+    amounts = ["many" if row == 77 else str(row) for row in range(1, 101)]
+    source = folder({"a.parquet": parquet(10, shop=["x"] * 100, amount=amounts)})
+    result = pipelines.compute(JOB, source, block_size=block_size, max_rejects=1, cache=False)
+    assert result.table.rows() == [("x", 5050 - 77)]
+    assert result.rejects.select("line", "column", "text").rows() == [(77, "amount", "x,many")]
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (parquet(shop=["x"], amount=[1])[:-20], "damaged or not Parquet"),
+        (b"shop,amount\nx,1\n", "damaged or not Parquet"),
+        (b"PAR1" + bytes(60) + parquet(shop=["x"], amount=[1])[64:], "damaged or not Parquet"),
+        (parquet(shop=["x"], amuont=[1], other=[1]), "did you mean 'amuont'"),
+        (parquet(shop=["x"], amount=[[1]]), "not text, numbers or dates"),
+        (parquet(shop=["x"], amount=[float("inf")]), "'inf' is not a number"),
+    ],
+    ids=range(6),
+)
+def test_a_wrong_file_is_named(folder, content, said):
+    with pytest.raises(TallyflowError, match=rf"a\.parquet.*{said}"):
+        pipelines.compute(JOB, folder({"a.parquet": content}))
+
+
+def test_group_reads_its_own_result(folder, command):
+    source = folder({"a.parquet": parquet(**{"Unit Price": [1.5, 2.0], "At": [datetime(2025, 1, 2, 3)] * 2})})
+    assert command("group", source, "--by", "hour(At) AS h", "--sum", "Unit Price * 2 AS x", "--output", "one")[0] == 0
+    assert command("group", "one/_report/result.parquet", "--max", "x_sum", "--max", "h", "--output", "two")[0] == 0
+    assert pl.read_parquet("two/_report/result.parquet").rows() == [(7, 3)]

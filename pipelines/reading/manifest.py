@@ -9,6 +9,7 @@ import os
 import re
 import stat
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
@@ -111,7 +112,15 @@ def find_files(inputs: Iterable[str], storage: Storage) -> Manifest:
     if litter := list(dict.fromkeys(litter)):
         more = f" and {len(litter) - _SHOWN_LITTER:,} more" if len(litter) > _SHOWN_LITTER else ""
         notes.append(f"Skipped as temporary or system files: {', '.join(litter[:_SHOWN_LITTER])}{more}")
-    return Manifest(sorted(found.values()), notes, time.perf_counter() - began)
+    return Manifest(sorted(_named_apart(found.values())), notes, time.perf_counter() - began)
+
+
+def _named_apart(files: Iterable[SourceFile]) -> Iterator[SourceFile]:
+    """The account goes by name, and two URLs may differ only in the query, which is never shown."""
+    times: Counter[str] = Counter()
+    for file in files:
+        times[file.name] += 1
+        yield file if times[file.name] == 1 else file._replace(name=f"({times[file.name]}) {file.name}")
 
 
 def would_read(location: str, file: str, storage: Storage) -> bool:

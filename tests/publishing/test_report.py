@@ -69,6 +69,14 @@ def test_a_small_run(opened, folder):
         assert phrase in page.inner_text("main")
 
 
+@pytest.mark.parametrize(
+    ("table", "keys"), [({"key": ["even", "odd"], "sum": [8000, None]}, ["key"]), ({"even": [8000], "odd": [None]}, [])]
+)
+def test_a_tiny_result_is_its_own_headline(opened, table, keys):
+    page = opened(publish(result_of(table, keys)))
+    assert (texts(page, "dt")[:2], texts(page, "dd")[:2]) == (["even", "odd"], ["8,000", "none"])
+
+
 def test_a_million_keys_and_100000_files_make_a_small_page(opened):
     numbers = pl.arange(10**6, eager=True)
     result = result_of({"key": numbers.cast(pl.String), "n": numbers})

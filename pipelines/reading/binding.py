@@ -80,7 +80,7 @@ class Binding:
         return [
             (name, column, " ".join(row.cells[at] for at in self.fields[name]))
             for name, column in self.job.used.items()
-            if isinstance(column, Typed)
+            if isinstance(column, Typed) and len(row.cells) >= self.narrowest
         ]
 
     def misfit(self, row: Row) -> str | None:

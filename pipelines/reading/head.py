@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import codecs
 import itertools
 import re
@@ -21,7 +22,6 @@ _HEADER_ROWS = 50  # how far down a header is looked for
 _SAMPLE_ROWS = 20
 _PADDING = bytes(range(33))
 _SEP_LINE = re.compile(rb'"?sep=([ -/:-@[-`{-~\t])"?[,;]*(\r\n|\r|\n)', re.IGNORECASE)
-_BLANK_LINES = re.compile(rb"[\0- ,;|]*[\r\n]")
 _FALSE_SEPARATOR = re.compile("[\xa0\u2002\u2003\u3000，；、]")
 
 
@@ -49,12 +49,16 @@ class Head:
         self.start = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
         sep_line = self._skip(_SEP_LINE)  # Excel's
         self.stated_separator = sep_line[1].decode() if sep_line else None
-        self._skip(_BLANK_LINES)
+        self._skip(_blank_lines(",;|"))
         self.reach = _HEADER_ROWS + min(skip_rows, len(data))
-        top = re.compile(rb"(?:[\r\n]*+[^\r\n]++){0,%d}+" % (_HEADER_ROWS + min(skip_rows, 10**6)))
-        self.top = top.match(self.data, self.start)[0]  # type: ignore[index]
+        top = re.compile(rb"(?:[\r\n]*+[^\r\n]++[\r\n]){0,%d}+" % (_HEADER_ROWS + min(skip_rows, 10**6)))
+        self.top = top.match(self.data, self.start)[0]  # type: ignore[index]  # the lines that a header may be in
         self.open_quote: int | None = None
         self._tables: dict[Splitting, tuple[list[Row], Iterator[Row]]] = {}
+
+    def close(self) -> None:
+        """Free the rows now. Their makers refer back to the head, which would leave it to the garbage collector."""
+        self._tables.clear()
 
     def _skip(self, lines: re.Pattern[bytes]) -> re.Match[bytes] | None:
         if match := lines.match(self.data, self.start):
@@ -64,7 +68,7 @@ class Head:
     @property
     def has_more_top(self) -> bool:
         """Whether lines that could be the header are still unread."""
-        return self._can_grow and self.start + len(self.top) >= len(self.data.rstrip(b"\r\n"))
+        return self._can_grow and not re.search(rb"[^\r\n][\r\n]", self.data[self.start + len(self.top) :])
 
     def rows(self, splitting: Splitting) -> Iterator[Row]:
         """The rows that are not blank."""
@@ -127,20 +131,26 @@ class Head:
         cuts = np.empty(len(data) + MARGIN, np.int32)
         last, _, opened, _ = splitting.find_cuts(self._text, self.start, len(data), cuts)
         self.open_quote = opened if opened >= 0 else self.open_quote
-        start = cell_start = self.start
-        line = self.lines_before(start) + 1
+        ends, at = cuts[: last + 1].data, 0
+        start, line = self.start, self.lines_before(self.start) + 1
         raw: list[bytes] = []
-        for cut in memoryview(cuts[1 : last + 1]):
-            cell = data[cell_start:cut].removeprefix(codecs.BOM_UTF8).strip(_PADDING)
+        while at < last:
+            at += 1
+            cell = data[ends[at - 1] + 1 : ends[at]].removeprefix(codecs.BOM_UTF8).strip(_PADDING)
             quoted = len(cell) > 1 and cell[0] == cell[-1] == ord('"')
             raw.append(cell[1:-1].strip(_PADDING) if quoted else cell)
-            cell_start = cut + 1
             if len(raw) > limits.COLUMNS:
                 raise InputError(f"it has more than the limit of {limits.COLUMNS:,} columns", self.name, line)
-            if splitting.many or data[cut] in b"\r\n":
+            if splitting.many or data[ends[at]] in b"\r\n":
                 if any(raw):
                     filled = max(field for field, cell in enumerate(raw, 1) if cell)
                     cells = [cell.decode(errors="replace").replace('""', '"') for cell in raw]
-                    yield Row(line, start, cut + 1, raw, cells, filled)
-                line += count_lines(self._text, start, cut + 1)
-                start, raw = cut + 1, []
+                    yield Row(line, start, ends[at] + 1, raw, cells, filled)
+                elif blank := _blank_lines(splitting.separator).match(data, ends[at] + 1):  # there may be millions
+                    at = bisect.bisect_right(ends, blank.end() - 1) - 1
+                line += count_lines(self._text, start, ends[at] + 1)
+                start, raw = ends[at] + 1, []
+
+
+def _blank_lines(separators: str) -> re.Pattern[bytes]:
+    return re.compile(rb"[\0- %s]*[\r\n]" % re.escape(separators).encode())

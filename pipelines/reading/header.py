@@ -34,8 +34,8 @@ def find_header(head: Head, binder: Binder, splittings: list[Splitting], options
         return None
 
     def merit(header: Header) -> tuple[bool, int, int]:
-        misfits = sum(bool(header.binding.misfit(row)) for row in head.sample(header.splitting, header.row.end))
-        return header.confirmed, min(2, header.binding.narrowest), -misfits
+        records = sum(map(header.binding.holds_data, head.sample(header.splitting, header.row.end)))
+        return header.confirmed, min(2, header.binding.narrowest), records
 
     best = max(found, key=merit) if len(found) > 1 else found[0]
     _refuse_records_above(head, binder, best, options)
@@ -47,7 +47,7 @@ def _header_under(head: Head, binder: Binder, splitting: Splitting, certain: boo
     header, row = None, None
     for row in itertools.islice(head.rows(splitting), head.reach):
         # A title that is padded with separators has room for the real header below it.
-        fits = header and header.binding.fits(head, row)
+        fits: bool = header is not None and header.binding.fits(head, row)
         if header and fits and (row.filled <= header.row.filled or binder.by_name(row).lacking):
             return header._replace(confirmed=True)
         binding = binder.by_name(row)

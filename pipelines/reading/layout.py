@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from pipelines.columns import Typed
 from pipelines.errors import InputError, excerpt
 from pipelines.options import BLANKS, SEPARATORS, Options
 from pipelines.reading.binding import Binder, Binding
@@ -66,9 +67,10 @@ class _Settler:
         self._refuse_hollow_fit(splitting, firsts[splitting], position)
         return self._described(splitting, position, firsts[splitting].start, None)
 
-    def _no_first_record(self) -> None:
+    def _no_first_record(self) -> Layout | None:
         if problem := self.head.unfinished_record():
             raise problem
+        return None
 
     def _first_record(self, splitting: Splitting, position: Binding | None) -> Row | None:
         """The first row that --skip-rows leaves."""
@@ -78,12 +80,12 @@ class _Settler:
         return None
 
     def _vote(self, fitting: list[Splitting], position: Binding) -> Splitting:
-        """The first separator under which no other gives more records with values, or else more records."""
-        records = {s: {r.line: r for r in self.head.sample(s, 0) if not position.misfit(r)} for s in fitting}
-        votes = {s: (sum(map(position.holds_data, rows.values())), len(rows)) for s, rows in records.items()}
+        """The first separator under which no other gives more records with values."""
+        records = {s: list(filter(position.holds_data, self.head.sample(s, 0))) for s in fitting}
+        votes = {s: len(rows) for s, rows in records.items()}
         best, blanks = max(fitting, key=votes.__getitem__), Splitting.on(BLANKS)
         if best.separator == "," and votes.get(blanks) == votes[best]:
-            for row in records[blanks].values():
+            for row in records[blanks]:
                 if any(_COMMA_IN_NUMBER.search(cell) for _, _, cell in position.typed_cells(row)):
                     raise self.head.error(
                         row,
@@ -94,7 +96,7 @@ class _Settler:
 
     def _refuse_hollow_fit(self, splitting: Splitting, row: Row, position: Binding) -> None:
         """Some lines fit only because they have no number to fail on."""
-        if not position.typed_cells(row):
+        if not any(isinstance(column, Typed) for column in self.job.used.values()):
             if not self.options.columns and self.binder.by_name(row).fields:  # a header that lacks a column
                 raise self._why_nothing_fits({splitting: row})
         elif row.filled == 1 < position.narrowest and not self.fixed:

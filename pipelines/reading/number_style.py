@@ -61,7 +61,7 @@ def decimal_mark(head: Head, body: int, splitting: Splitting, binding: Binding, 
     proven, assumed = set(), set()
     rows = (row for row in head.rows(splitting) if row.start >= body)
     for row in itertools.islice(rows, _EVIDENCE_ROWS):
-        for _, column, cell in binding.typed_cells(row) if len(row.cells) >= binding.narrowest else ():
+        for _, column, cell in binding.typed_cells(row):
             if (marks := re.findall("[.,]", cell)) and isinstance(column, Number) and resembles(column, cell):
                 if _EITHER_WAY.fullmatch(cell):
                     assumed.add(marks[0])

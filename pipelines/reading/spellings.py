@@ -37,7 +37,7 @@ def clean_text(cells: pl.Series, quoting: bool) -> pl.Series:
     cells = cells.str.strip_chars(_PADDING)
     if quoting:
         inner = _CELL.str.slice(1).str.strip_suffix('"').str.replace_all('""', '"', literal=True)
-        is_quoted = _CELL.str.starts_with('"') & _CELL.str.ends_with('"')
+        is_quoted = _CELL.str.starts_with('"') & _CELL.str.slice(1).str.ends_with('"')
         unquoted = pl.when(is_quoted).then(inner.str.strip_chars(_PADDING)).otherwise(_CELL)
         cells = cells.to_frame("cell").select(unquoted).to_series()
     return cells.str.normalize("NFC")

@@ -28,7 +28,7 @@ _RANGE_BYTES = 8 * 2**20
 _CHANGED = "it changed while the run was reading it; run again once it is complete"
 
 # Bytes that do not decode stay undecodable, so that they only matter in a cell that the job uses.
-codecs.register_error("tallyflow", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error("tallyflow", lambda error: ("\udcff", error.end))
 
 
 class Meter:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import io
 from codecs import BOM_UTF8
@@ -98,9 +99,9 @@ class TextReader:
             _refuse_other_formats(file, data)
             if self._binder is None:
                 return Layout(Dialect(LINES), len(BOM_UTF8) * data.startswith(BOM_UTF8), 0, "lines"), data
-            head = Head(file.place, data, len(data) < size, options.skip_rows)
             try:
-                return settle(head, self._binder, options, fixed), data
+                with contextlib.closing(Head(file.place, data, len(data) < size, options.skip_rows)) as head:
+                    return settle(head, self._binder, options, fixed), data
             except HeadTooShortError:
                 size = min(8 * size, limits.RECORD_BYTES + 2)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pipelines.columns import Typed
 from pipelines.errors import InputError, excerpt
 from pipelines.options import BLANKS, SEPARATORS, Options
-from pipelines.reading.binding import Binder, Binding
+from pipelines.reading.binding import Binder, Binding, heading_of
 from pipelines.reading.dialect import LINES, Dialect, Splitting
 from pipelines.reading.head import Head, HeadTooShortError, Row
 from pipelines.reading.header import find_header
@@ -46,7 +46,8 @@ class _Settler:
         if "\t" in present and BLANKS not in present:
             present.append(BLANKS)
         # A file of one column shows no separator. Under tab, its cells may hold bare commas.
-        absent = [sep for sep in ",\t" if sep not in present and (len(self.job.used) < 2 or not present)]
+        fields = len(set(map(heading_of, self.job.used)))
+        absent = [sep for sep in ",\t" if sep not in present and (fields < 2 or not present)]
         self.splittings = [fixed] if fixed else [Splitting.on(sep) for sep in present + absent]
 
     def layout(self) -> Layout | None:

@@ -49,6 +49,7 @@ class Intake:
         self.plan, self.block = plan, block
         self.ledger, self.span = Ledger(), Span()
         self.bytes_read = Meter()
+        self.beat: Callable[[], None] = lambda: None  # raises once the run is cancelled
         self.readers = {name: ColumnReader(column, plan.options) for name, column in plan.job.used.items()}
         if plan.job.uses_file_name:
             self._file_codes = {file.name: code for code, file in enumerate(block.files)}

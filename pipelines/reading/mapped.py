@@ -22,6 +22,8 @@ from pipelines.reading.cells import Converted
 from pipelines.reading.intake import Intake
 from pipelines.reading.scanner import Scan
 
+_LINES_PER_BEAT = 128  # a slow mapper can take minutes over one batch
+
 
 def mapped_batch(scan: Scan, intake: Intake) -> Batch:
     pairs: list[Any] = []
@@ -31,7 +33,10 @@ def mapped_batch(scan: Scan, intake: Intake) -> Batch:
     stops = [*(segment.start for segment in scan.segments[1:]), scan.cuts[-1] + 1]
     for segment, stop in zip(scan.segments, stops, strict=True):
         more = scan.text[segment.start : stop].tobytes().splitlines()
-        _map_lines(_for_file(intake.plan.job.mapper, segment.file.stem), more, pairs, ends, failures)
+        mapper = _for_file(intake.plan.job.mapper, segment.file.stem)
+        for at in range(0, len(more), _LINES_PER_BEAT):
+            _map_lines(mapper, more[at : at + _LINES_PER_BEAT], pairs, ends, failures)
+            intake.beat()
         intake.ledger.entry(segment.file.name).records += len(more)
         lines += more
 

@@ -40,15 +40,21 @@ def reduce_block(block: Block, plan: Plan, run: str) -> Reduced:
         _COUNTING_BATCHES,
         time.monotonic() + _BEAT_SECONDS,
     )
+
+    def beat() -> None:
+        nonlocal next_beat
+        if time.monotonic() > next_beat:
+            _beat(run, min(block.size, intake.bytes_read.count))
+            next_beat = time.monotonic() + _BEAT_SECONDS
+
+    intake.beat = beat
     try:
         for batch in read_block(intake):
             if intake.ledger.rejected <= allowed:
                 intake.ledger.filtered += tally.add(batch)
             elif not (batches_left := batches_left - 1):
                 return Reduced(Partial(), intake.ledger, intake.span, complete=False)
-            if time.monotonic() > next_beat:
-                _beat(run, min(block.size, intake.bytes_read.count))
-                next_beat = time.monotonic() + _BEAT_SECONDS
+            beat()
         return Reduced(tally.partial(), intake.ledger, intake.span)
     except TallyflowError as failure:
         return Reduced(Partial(), intake.ledger, intake.span, failure.with_traceback(None), complete=False)

@@ -35,7 +35,7 @@ def _column_text(column: pl.Series) -> pl.Series:
         return pl.select(decimal_text(pl.lit(column))).to_series()
     if column.dtype.is_float():
         return _rounded(column).cast(pl.String).str.strip_suffix(".0").replace("-0", "0")
-    return column.dt.to_string().str.replace(r"\.0+$", "") if column.dtype.is_temporal() else column.cast(pl.String)
+    return column.dt.to_string() if column.dtype.is_temporal() else column.cast(pl.String)
 
 
 def _rounded(column: pl.Series) -> pl.Series:

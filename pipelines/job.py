@@ -151,9 +151,9 @@ class Job:
         for name, measure in self.measures.items():
             if not isinstance(measure, Measure | pl.Expr):
                 raise UsageError(f"measure '{name}' must be one such as Count() or Sum('x'), not {measure!r}")
-            for column in measure.meta.root_names() if isinstance(measure, pl.Expr) else ():
-                if column in self.columns and column not in {*self.keys, *self.measures} - {name}:
-                    raise UsageError(f"'{name}' sees keys and measures, not records; use one such as Sum('{column}')")
+            for source in measure.meta.root_names() if isinstance(measure, pl.Expr) else ():
+                if source in self.columns and source not in {*self.keys, *self.measures} - {name}:
+                    raise UsageError(f"'{name}' sees keys and measures, not records; use one such as Sum('{source}')")
             if name in self.keys:
                 raise UsageError(f"'{name}' names both a key and a measure; rename one")
         if self.reducer is not None and self.mapper is None:
@@ -185,6 +185,8 @@ class Job:
                 if operand.value is None and not isinstance(measure, Count):
                     raise UsageError(f"measure '{name}' needs a column or an expression")
                 if operand.value is not None and not measure.accepts(dtype := _checked(operand.value, schema)):
+                    if isinstance(measure, Count):
+                        raise UsageError(f"'{name}' would count both true and false; write Count(where=...)")
                     kind = type(measure).__name__
                     raise UsageError(f"'{name}' is a {kind} of {dtype}; declare its column Whole() or Number()")
         results = [*self.keys, *(name for operand in self.operands for name in operand.measures)]

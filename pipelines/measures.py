@@ -66,7 +66,7 @@ class Count(Measure):
     value: str | pl.Expr | None = None
 
     def accepts(self, dtype: pl.DataType) -> bool:
-        return True
+        return dtype != pl.Boolean
 
     def finish(self, bases: Bases) -> pl.Series:
         return bases.count

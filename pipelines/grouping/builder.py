@@ -13,7 +13,7 @@ from pipelines.columns import FILE, Text
 from pipelines.errors import UsageError, excerpt
 from pipelines.expressions import row_dtype
 from pipelines.grouping.inference import Inference
-from pipelines.grouping.kinds import Kind, column_name, column_named
+from pipelines.grouping.kinds import Kind, column_name
 from pipelines.grouping.parsing import Parsed, parse
 from pipelines.grouping.sample import Sample
 from pipelines.job import Job
@@ -23,6 +23,8 @@ from pipelines.reading.manifest import list_inputs
 from pipelines.storage import Storage
 
 log = logging.getLogger("tallyflow")
+
+_TIMES = {Kind.MOMENT: pl.Datetime("us"), Kind.DATE: pl.Date(), Kind.CLOCK: pl.Time()}
 
 
 def group_job(
@@ -83,7 +85,7 @@ class _Draft:
         self._inference = inference
         self._keys: dict[str, pl.Expr] = {}
         self._filters: list[pl.Expr] = []
-        self._moments: list[str] = []
+        self._times: dict[str, pl.DataType] = {}
         self.measures: dict[str, Measure] = {}
 
     def add(self, flag: str, parsed: Parsed) -> None:
@@ -100,12 +102,9 @@ class _Draft:
         measure = BY_FLAG[flag]
         if measure is Distinct:
             value = self._checked(term.read(term.kind or Kind.TEXT), "", *Kind)
-        elif issubclass(measure, Min) and term.kind != Kind.TEXT:
-            value = term.read(kind := term.kind or self._inference.ordered_kind([term]))
-            value = self._checked(value, "numbers or dates", Kind.NUMBER, Kind.TRUTH, Kind.DATE, Kind.MOMENT)
-            if kind == Kind.MOMENT:  # the engine ranks numbers and days
-                value = value.dt.epoch("us")
-                self._moments.append(name)
+        elif issubclass(measure, Min) and (kind := term.kind or self._inference.ordered_kind([term])) in _TIMES:
+            value = self._checked(term.read(kind), kind.value, kind).cast(pl.Int64)  # the engine ranks numbers
+            self._times[name] = _TIMES[kind]
         else:
             value = self._checked(term.read(Kind.NUMBER), "numbers", Kind.NUMBER, Kind.TRUTH)
         self.measures[name] = measure(value)
@@ -124,14 +123,15 @@ class _Draft:
             where=functools.reduce(pl.Expr.and_, self._filters) if self._filters else None,
             key=[key.alias(name) for name, key in self._keys.items()],
             measures=self.measures,
-            finish=functools.partial(_with_moments, self._moments) if self._moments else None,
+            finish=functools.partial(_with_times, self._times) if self._times else None,
             positional=False,
         )
 
 
-def _with_moments(names: list[str], table: pl.DataFrame) -> pl.DataFrame:
-    """Microseconds as times again, or as days where none has a time of day."""
-    for name in names:
-        moments = table.select(column_named(name).cast(pl.Int64).cast(pl.Datetime("us"))).to_series()
-        table = table.with_columns(moments.dt.date() if (moments == moments.dt.truncate("1d")).all() else moments)
+def _with_times(dtypes: dict[str, pl.DataType], table: pl.DataFrame) -> pl.DataFrame:
+    """Numbers as times again, and as days where all are midnight."""
+    for name, dtype in dtypes.items():
+        times = table[name].cast(pl.Int64).cast(dtype)
+        are_days = dtype == pl.Datetime and (times == times.dt.truncate("1d")).all()
+        table = table.with_columns(times.dt.date() if are_days else times)
     return table

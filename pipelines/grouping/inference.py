@@ -84,7 +84,9 @@ class Inference:
     def ordered_kind(self, terms: Sequence[Term]) -> Kind:
         """The kind in which to rank open columns. A later value of another kind is a bad record."""
         found = self._found(terms)
-        return Kind.TEXT if found == {Kind.TEXT} else Kind.MOMENT if Kind.MOMENT in found else Kind.NUMBER
+        if found in ({Kind.TEXT}, {Kind.CLOCK}):
+            return next(iter(found))
+        return Kind.MOMENT if Kind.MOMENT in found else Kind.NUMBER
 
     def _found(self, terms: Sequence[Term]) -> set[Kind]:
         headings = [heading for term in terms for heading in term.open]
@@ -138,6 +140,9 @@ class Inference:
         if kinds == [Kind.TEXT, Kind.TEXT] and not minus and "Cast" in node["BinaryExpr"]["right"]:  # a || b
             return self._settled(with_operands(node, [term.read(Kind.TEXT) for term in terms]))
         dated = {Kind.DATE, Kind.MOMENT} & {*kinds}
+        if kinds[0] == Kind.DATE and kinds[1] == Kind.NUMBER:
+            days = pl.duration(days=terms[1].read(Kind.NUMBER).cast(pl.Int64))
+            return self._settled(with_operands(node, [terms[0].read(Kind.DATE), days]))
         if minus and Kind.NUMBER not in kinds and (dated or self.ordered_kind(terms) == Kind.MOMENT):
             later, earlier = (term.read(Kind.MOMENT) for term in terms)
             return self._settled((later - earlier).dt.total_microseconds() / _DAY)
@@ -163,6 +168,8 @@ class Inference:
                 return self._settled(with_operands(node, [text if Kind.TEXT in self._found(terms) else present(text)]))
             case {"StringExpr": detail}:
                 first, rest = Kind.TEXT, Kind.NUMBER if detail in ("Slice", "Head", "Tail") else None
+            case {"TemporalExpr": "Hour" | "Minute"} if self._found(terms) == {Kind.CLOCK}:
+                first, rest = Kind.CLOCK, None
             case {"TemporalExpr": detail}:
                 first, rest = Kind.MOMENT if _NEEDS_CLOCK.search(f"{detail} {operands[1:]}") else Kind.DATE, None
             case _ if name in ("And", "Or", "Xor") or function == {"Boolean": "Not"}:
@@ -177,8 +184,5 @@ class Inference:
 
 
 def _common(terms: Sequence[Term]) -> Kind | None:
-    """Text gives way to any other kind."""
     kinds = {term.kind for term in terms}
-    return next(
-        (k for k in (Kind.MOMENT, Kind.DATE, Kind.NUMBER, Kind.TRUTH, Kind.OTHER, Kind.TEXT) if k in kinds), None
-    )
+    return next((kind for kind in Kind if kind in kinds), None)

@@ -13,20 +13,26 @@ from pipelines.limits import DIGITS
 # Places for a number cut out of text. An expression's type cannot follow the data, as a column's does.
 _PLACES = 12
 _CLOCK = r"(?i)(?:^|[t ])(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,](?<part>\d+))?)? ?(?<half>[ap]m)?"
+_CLOCK_FORMAT = "%H:%M:%S%.f"
+ONLY_CLOCK = r"(?i)^\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?$"
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), "1") | dict.fromkeys(("false", "f", "no", "n", "0"), "0")
 
 
 class Kind(Enum):
-    TEXT = "text"
-    NUMBER = "number"
-    DATE = "date"
+    """Where two meet, the later gives way to the earlier."""
+
     MOMENT = "date and time"
+    DATE = "date"
+    CLOCK = "time"
+    NUMBER = "number"
     TRUTH = "true or false"
     OTHER = "other"
+    TEXT = "text"
 
     @classmethod
     def of(cls, dtype: pl.DataType) -> Kind:
-        named = {pl.String: cls.TEXT, pl.Date: cls.DATE, pl.Datetime: cls.MOMENT, pl.Boolean: cls.TRUTH}
+        named = {pl.String: cls.TEXT, pl.Date: cls.DATE, pl.Datetime: cls.MOMENT, pl.Time: cls.CLOCK}
+        named[pl.Boolean] = cls.TRUTH
         return cls.NUMBER if dtype.is_numeric() else named.get(dtype.base_type(), cls.OTHER)
 
 
@@ -51,14 +57,19 @@ def as_number(text: pl.Expr, strict: bool = True) -> pl.Expr:
     return guarded.cast(pl.Decimal(DIGITS, _PLACES), strict=strict)
 
 
-def at_time(day: pl.Expr, text: pl.Expr) -> pl.Expr:
-    """`day` at the time of day that `text` states, or else at midnight. A time zone is not applied."""
-    clock = text.str.extract_groups(_CLOCK).struct
-    hour, minute, second = (clock[name].cast(pl.Int64).fill_null(0) for name in ("hour", "minute", "second"))
-    half = clock["half"].str.to_lowercase()
+def _clock(text: pl.Expr) -> pl.Expr:
+    """The time of day that `text` states, in one spelling. A time zone is not applied."""
+    found = text.str.extract_groups(_CLOCK).struct
+    hour, half = found["hour"].cast(pl.Int64), found["half"].str.to_lowercase()
     hour = pl.when(half == "am").then(hour % 12).when(half == "pm").then(hour % 12 + 12).otherwise(hour)
-    part = clock["part"].fill_null("").str.pad_end(6, "0").str.head(6).cast(pl.Int64)
-    return day.cast(pl.Datetime("us")) + pl.duration(hours=hour, minutes=minute, seconds=second, microseconds=part)
+    return pl.format(
+        "{}:{}:{}.{}", hour, found["minute"], found["second"].fill_null("00"), found["part"].fill_null("0")
+    )
+
+
+def at_time(day: pl.Expr, text: pl.Expr) -> pl.Expr:
+    """`day` at the time that `text` states, or else at midnight."""
+    return day.dt.combine(_clock(text).fill_null("0:00:00").str.to_time(_CLOCK_FORMAT))
 
 
 def converted(value: pl.Expr, kind: Kind, wanted: Kind) -> pl.Expr:
@@ -70,6 +81,10 @@ def converted(value: pl.Expr, kind: Kind, wanted: Kind) -> pl.Expr:
             return present(value).str.replace(r"[T ]\d\d?:.*", "").str.to_date("%Y-%m-%d")
         case Kind.TEXT, Kind.MOMENT:
             return at_time(converted(value, kind, Kind.DATE), value)
+        case Kind.TEXT, Kind.CLOCK:
+            return _clock(value).fill_null(present(value)).str.to_time(_CLOCK_FORMAT)
+        case Kind.MOMENT, Kind.CLOCK:
+            return value.dt.time()
         case Kind.TEXT, Kind.TRUTH:
             refused = present(value) + " (neither true nor false)"
             return value.str.to_lowercase().replace_strict(_TRUTHS, default=refused).cast(pl.Int8) != 0

@@ -11,7 +11,7 @@ import polars as pl
 from pipelines.columns import Date
 from pipelines.errors import UsageError, excerpt
 from pipelines.expressions import Node, tree
-from pipelines.grouping.kinds import Kind, at_time
+from pipelines.grouping.kinds import ONLY_CLOCK, Kind, at_time, converted
 from pipelines.reading import spellings
 
 _NUMBER = re.compile(r"[-+]?[0-9]{1,18}(\.[0-9]{1,18})?")
@@ -35,6 +35,8 @@ def text_kind(node: Node, ordering: bool) -> Kind:
     text = _text(node)
     if _NUMBER.fullmatch(text):
         return Kind.NUMBER if ordering else Kind.TEXT
+    if ordering and re.match(ONLY_CLOCK, text):
+        return Kind.CLOCK
     year_first = _YEAR_FIRST.match(text)
     if (year_first and ordering) or ((year_first or ordering) and _is_day(text)):
         return Kind.MOMENT if ":" in text else Kind.DATE
@@ -51,6 +53,8 @@ def text_as(node: Node, date_order: str | None, kind: Kind) -> pl.Expr:
         if not _NUMBER.fullmatch(text):
             raise UsageError(f"{excerpt(text)} stands where a number is needed")
         return pl.lit(Decimal(text))
+    if kind == Kind.CLOCK:
+        return pl.lit(pl.select(converted(pl.lit(text), Kind.TEXT, kind)).item())
     if kind not in (Kind.DATE, Kind.MOMENT):
         return pl.lit(text)
     if (day := _as_day(text, date_order))["reason"]:

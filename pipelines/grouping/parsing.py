@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from pipelines.columns import FILE
+from pipelines.columns import FILE, plain_heading
 from pipelines.errors import UsageError
 from pipelines.expressions import Node, tree, walk
 from pipelines.grouping.sample import Sample
@@ -47,11 +47,26 @@ def parse(text: str, sample: Sample) -> Parsed:
         if not _LIKE_A_NAME.fullmatch(text) or _OPERATOR_WORD.search(text):
             raise
         node = {"Column": text}  # the run will say which columns there are
-    if day := re.search(r"(?<![\w.-])\d{4}-\d\d-\d\d\b", re.sub(_QUOTED, "", text)):
+    parsed = Parsed(text if node.get("Column", FILE_NAME) == FILE_NAME else node["Column"], node)
+    _refuse_lost_quotes(re.sub(_QUOTED, "", text), parsed, sample)
+    return parsed
+
+
+def _refuse_lost_quotes(unquoted: str, parsed: Parsed, sample: Sample) -> None:
+    """Some slips are valid SQL, with another meaning."""
+    if "Column" in parsed.node:
+        return
+    if day := re.search(r"(?<![\w.-])\d{4}-\d\d-\d\d\b", unquoted):
         raise UsageError(f"{day[0]} would be a subtraction. Put a date in single quotes: '{day[0]}'")
-    if not any("Column" in part for part in walk(node)):
+    if not any("Column" in part for part in walk(parsed.node)):
         raise UsageError("it names no column. Put a heading in \"double quotes\", and a text value in 'single' ones")
-    return Parsed(text if node.get("Column", FILE_NAME) == FILE_NAME else node["Column"], node)
+    named = set(map(plain_heading, parsed.headings))
+    header = next((row for row in sample.rows if named and named <= set(map(plain_heading, row))), [])
+    for number in re.findall(r"(?<![\w.])\d+(?![\w.])", unquoted):
+        if number in header:
+            raise UsageError(
+                f'{number} is also a heading. Write "{number}" for the column, or {number}.0 for the number'
+            )
 
 
 def _is_heading(text: str, sample: Sample) -> bool:
@@ -61,7 +76,7 @@ def _is_heading(text: str, sample: Sample) -> bool:
 def _expression(text: str, sample: Sample) -> Node:
     """Headings such as `Unit Price` or `4s` need no quotes, nor does `order` where it cannot be a keyword."""
     named = [cell for cell in sample.headings if cell.casefold() in text.casefold()]
-    odd = [cell for cell in named if not cell.isidentifier() and re.match(r"(?=\w).*[^\W\d_]", cell)]
+    odd = [cell for cell in named if not cell.isidentifier() and re.match(r"(?=[\w%#$€£]).*[^\W\d_]", cell)]
     keywords = [cell for cell in named if cell.isidentifier() and not _is_identifier(cell)]
     try:
         return _sql(_with_quotes(text, odd, sample))

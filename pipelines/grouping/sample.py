@@ -11,7 +11,8 @@ from functools import cached_property
 import polars as pl
 
 from pipelines.columns import MISSING, Date, Number, Text
-from pipelines.grouping.kinds import Kind, column_name, column_named
+from pipelines.errors import InputError
+from pipelines.grouping.kinds import ONLY_CLOCK, Kind, column_name, column_named
 from pipelines.job import Job
 from pipelines.measures import Count
 from pipelines.options import BLANKS, Options
@@ -40,27 +41,33 @@ class Sample:
         return tuple(sorted(file for file in self._list_files() if file.size)[:_FILES])
 
     @cached_property
-    def headings(self) -> list[str]:
-        """All that may be a heading. Which line is the header can only be told once the columns are known."""
+    def rows(self) -> list[list[str]]:
+        """All that may be the header. Which row it is can only be told once the columns are known."""
         if self.options.columns:
-            return list(self.options.columns)
-        return next(filter(None, map(self._first_cells, self._files)), [])
+            return [list(self.options.columns)]
+        for rows in filter(None, map(self._first_rows, self._files)):
+            return rows
+        raise InputError("no records in any file")
 
-    def _first_cells(self, file: SourceFile) -> list[str]:
+    @cached_property
+    def headings(self) -> list[str]:
+        return list(dict.fromkeys(cell for row in self.rows for cell in row if cell))
+
+    def _first_rows(self, file: SourceFile) -> list[list[str]]:
         if file.extension in PARQUET:
             with open_parquet(file, self._storage) as parquet:
-                return parquet.schema_arrow.names
+                return [parquet.schema_arrow.names]
         if file.extension in WORKBOOKS:
             _, data = next(sheets_as_text(file, self._storage, self.options.sheet), ("", b""))
         else:
             with open_text(file, self._storage, self.options.encoding) as stream:
                 data = stream.read(_BYTES)
         lines = filter(None, data[:_BYTES].decode("utf-8-sig", "replace").splitlines())
-        cells = []
+        rows = []
         for line in itertools.islice(lines, _LINES + self.options.skip_rows):
             separators = [mark for mark in self.options.separator or "\t;|," if mark in line] or [BLANKS, "\t"]
-            cells += [cell for mark in separators for cell in next(csv.reader([line], delimiter=mark))]
-        return list(dict.fromkeys(filter(None, map(str.strip, cells))))
+            rows += [[cell.strip() for cell in next(csv.reader([line], delimiter=mark))] for mark in separators]
+        return rows
 
     def kinds(self, headings: Sequence[str], beside: Sequence[str]) -> set[Kind]:
         """What the first values of some columns are. The columns `beside` them help to find the header."""
@@ -90,5 +97,8 @@ def _kinds_of(cells: pl.Series) -> set[Kind]:
     numbers |= spellings.read_numbers(cells, Number(), ",")["reason"].is_null()
     dates = spellings.read_dates(cells, Date(), "dmy")["reason"].is_null()
     dates |= spellings.read_dates(cells, Date(), "mdy")["reason"].is_null()
-    found = {Kind.NUMBER: numbers, Kind.MOMENT: dates & ~numbers, Kind.TEXT: ~(numbers | dates)}
+    clocks = cells.str.contains(ONLY_CLOCK)
+    text = ~(numbers | dates | clocks)
+    found = {Kind.NUMBER: numbers, Kind.MOMENT: dates & ~numbers, Kind.CLOCK: clocks, Kind.TEXT: text}
+    found[Kind.OTHER] = text & cells.str.contains(r"\d")  # such as $10 or 9 kg, which must not rank as text
     return {kind for kind, among in found.items() if among.any()}

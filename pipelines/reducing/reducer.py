@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pipelines.errors import InputError, TallyflowError, excerpt
+from pipelines.errors import InputError, TallyflowError, UsageError, excerpt
 from pipelines.limits import DIGITS
 from pipelines.reading.mapped import repeated, unpacked
 from pipelines.reducing.partial import ROWS, VALUE, Partial, key_column
@@ -34,7 +34,10 @@ def run_reducer(partial: Partial, reducer: Callable[[Any, Any], Any]) -> Emitted
             try:
                 answer = reducer(key, values)
                 pairs = answer if isinstance(answer, Iterator) else [] if answer is None else [(key, answer)]
-                emitted += [(packed, new_key, value) for new_key, value in pairs]
+                for pair in pairs:
+                    if not isinstance(pair, tuple | list) or len(pair) != 2:
+                        return UsageError(f"the reducer must yield (key, value) pairs, not {excerpt(repr(pair))}")
+                    emitted.append((packed, *pair))
             except (Exception, SystemExit) as problem:
                 cause = f"{type(problem).__name__}: {excerpt(str(problem), 200)}"
                 return InputError(f"the reducer failed for the key {excerpt(str(key))} with {cause}")

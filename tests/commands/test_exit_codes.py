@@ -23,6 +23,7 @@ import pytest
         ("group absent.txt --max n", 1, "absent.txt"),
         ("group good.txt --sum score", 1, "--columns"),
         ("group empty.txt --max n", 1, "no records"),
+        ("group empty.txt --sum Unit*Price", 1, "no records"),
         ("group --by name good.txt --columns name,score --sum score bad.txt", 1, "bad.txt:2"),
         ("group good.txt --columns name,score --where name", 1, "Lisi"),
     ],

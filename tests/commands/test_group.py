@@ -1,5 +1,5 @@
 import gzip
-from datetime import date, datetime
+from datetime import date, datetime, time
 from decimal import Decimal as D
 from pathlib import Path
 
@@ -129,6 +129,8 @@ def test_keys_from_expressions(table):
         ("At <= '2025-01-31'", "124"),
         ("At >= '2025-01-31 12:00'", "23"),
         ("At > Day", "13"),
+        ("date(Day) + 2 = Shipped", "1"),
+        ("At > '10:00'", "23"),
         ("Qty IS NULL", "3"),
         ("Note IS NOT NULL", "23"),
         ("coalesce(Note, 'none') = 'none'", "14"),
@@ -156,8 +158,32 @@ def test_numbers_never_compare_as_text_whichever_file_is_first(table, names):
 
 
 def test_numbers_beyond_a_sample_of_words_still_compare_as_numbers(table):
-    text = "k,a,b\n" + "".join(f"words,pear{n},apple{n}\n" for n in range(2000)) + "more,10,9\nless,9,10\n"
+    words = [chr(0x4E00 + n) + "x" for n in range(2000)]
+    text = "k,a,b\n" + "".join(f"words,{word}z,{word}\n" for word in words) + "more,10,9\nless,9,10\n"
     assert table(text, by=["k"], where=["a > b"]).rows() == [("more", 1), ("words", 2000)]
+
+
+def test_amounts_with_units_never_rank_as_text(table):
+    for flags in ({"where": ["a > b"]}, {"max": ["a"]}):
+        with pytest.raises(pipelines.TallyflowError, match=r"orders.csv:2: a '\$10' is not a number"):
+            table("a,b\n$10,$9\n", **flags)
+
+
+def test_times_of_day_rank_as_times(table):
+    text = "k,opens,shuts\na,9:30,10:15\nb,10:00,9:00\nc,9:50,1:05 pm\nd,,\n"
+    found = table(text, by=["hour(opens)"], where=["shuts > opens", "opens < '09:55'"], min=["opens"], max=["shuts"])
+    assert found.rows() == [(9, time(9, 30), time(13, 5))]
+
+
+def test_a_number_that_is_also_a_heading_must_be_told_apart(table):
+    text = "rate,2024,% share\n2,5,1\n"
+    with pytest.raises(UsageError, match="2024 is also a heading"):
+        table(text, sum=["rate * 2024"])
+    assert table(text, sum=["2024", 'rate * "2024"', "rate * 2024.0", "% share * 5"]).rows() == [(5, 10, 4048, 5)]
+
+
+def test_a_lone_column_read_in_two_types(table):
+    assert table("Unit Price\n2\n", by=["Unit Price"], sum=["Unit Price"]).rows() == [("2", 2)]
 
 
 def test_products_are_exact_or_an_error(table):
@@ -205,7 +231,7 @@ def test_a_filter_that_keeps_nothing(table):
         ({"by": ["Shop,Item"]}, "a flag of its own"),
         ({"by": ["Shop", "Item AS Shop"]}, "already has a column 'Shop'"),
         ({"sum": ["2024 - 2023"]}, "names no column"),
-        ({"min": ["Item"]}, "numbers or dates"),
+        ({"min": ["string_to_array(Item, 'a')"]}, "must give numbers"),
     ],
 )
 def test_wrong_flags_are_refused_before_the_run(table, flags, said):

@@ -29,6 +29,7 @@ GOOD = {"name": "test", "columns": {"k": Text(), "n": Whole()}, "key": "k", "mea
         ({"measures": {}}, "needs a measure"),
         ({"measures": {"total": Sum}}, r"such as Count\(\)"),
         ({"measures": {"total": n.sum()}}, r"Sum\('n'\)"),
+        ({"measures": {"big": Count(n > 1)}}, r"Count\(where="),
         ({"measures": {"k": Count()}}, "both a key and a measure"),
         ({"measures": {"mean": Mean("k")}}, r"Whole\(\) or Number\(\)"),
         ({"measures": {"total": Sum(n.cum_sum())}}, "row by row"),

@@ -140,6 +140,11 @@ def test_a_reducer_takes_python_keys_and_values(run):
     assert run("a 1 0.5\na 1 0.5\na 2 2\n", mapper, reducer=reducer).table.rows() == [("a2", 1), ("a3", 2), ("all", 3)]
 
 
+def test_a_reducer_that_yields_no_pairs(run):
+    with pytest.raises(TallyflowError, match=r"\(key, value\) pairs"):
+        run("ab\n", words(), reducer=lambda key, values: iter([key]))
+
+
 def test_a_failing_reducer_names_its_key(run):
     with pytest.raises(TallyflowError, match=r"key 'b' with ZeroDivisionError"):
         run("a 1\nb 0\n", pairs(), reducer=lambda key, values: 1 / sum(values))

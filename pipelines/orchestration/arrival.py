@@ -32,17 +32,17 @@ class FileArrival(BaseEventTrigger):
         return f"{__name__}.{type(self).__name__}", arguments
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        settling, seen = Settling(self.settle), None
+        settling, seen, spent = Settling(self.settle), None, 0.0
         while True:
             began = time.monotonic()
             digest = await asyncio.to_thread(self._settled_digest, settling)
-            spent = time.monotonic() - began
+            spent_before, spent = spent, time.monotonic() - began
             if digest not in (None, seen):
                 if digest != await self._published_digest():
                     yield TriggerEvent(digest)
                 seen = digest
-            # A listing of very many files must not keep a core busy.
-            await asyncio.sleep(max(poll_seconds(self.settle), 4 * spent))
+            # Listings that are slow again and again, as of very many files, must not keep a core busy.
+            await asyncio.sleep(max(poll_seconds(self.settle), 4 * min(spent, spent_before)))
 
     async def _published_digest(self) -> str:
         store: Any = self.asset_state_store

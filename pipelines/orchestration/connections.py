@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from airflow.sdk import Connection
-from airflow.sdk.exceptions import AirflowNotFoundException
-from airflow.sdk.log import mask_secret
-
 from pipelines.errors import UsageError, excerpt
 from pipelines.storage import Storage
 
@@ -14,6 +10,10 @@ def connection_storage(name: str | None) -> Storage:
     """The fields are those of the Amazon provider's connections. Without a name, S3's usual sources apply."""
     if name is None:
         return Storage()
+    from airflow.sdk import Connection
+    from airflow.sdk.exceptions import AirflowNotFoundException
+    from airflow.sdk.log import mask_secret
+
     try:
         connection = Connection.get(name)
     except AirflowNotFoundException:

@@ -57,7 +57,7 @@ def form_fields(workspace: Workspace, settings: JobSettings) -> dict[str, Param]
             value, schema = getattr(settings.options, option.name), {"type": ["integer", "null"], "minimum": 0}
         else:
             value = None if value is None else ",".join(value) if isinstance(value, list) else str(value)
-            schema = {"type": ["string", "integer", "array", "null"]}
+            schema = {}  # a plain text box, whose text `Options` checks
         title = option.name.replace("_", " ").capitalize()
         fields[option.name] = Param(value, option.metadata["help"], title=title, **schema)
     return fields

@@ -20,6 +20,14 @@ _PRELOADED = (
     "polars",
     "pyarrow.parquet",
 )
+_CHATTY = (
+    "http.access",
+    "airflow.api_fastapi",
+    "airflow.dag_processing",
+    "airflow.serialization",
+    "airflow.models.dag",
+    "py.warnings",
+)
 
 # A variable of the same name in the user's environment wins over these.
 _DEFAULTS = {
@@ -31,12 +39,15 @@ _DEFAULTS = {
     "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.1",
     # A task learns at its next heartbeat that it was marked failed.
     "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "2",
+    # What a stopped scheduler or triggerer was doing is soon taken up by the next one.
+    "AIRFLOW__SCHEDULER__ORPHANED_TASKS_CHECK_INTERVAL": "15",
+    "AIRFLOW__TRIGGERER__TRIGGERER_HEALTH_CHECK_THRESHOLD": "15",
     # A new job file or setting shows when the DAG file is next parsed.
     "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "15",
     "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": "15",
     "AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0",
-    # The components' own logs are never rotated, so they hold only trouble.
-    "AIRFLOW__LOGGING__NAMESPACE_LEVELS": "http.access=WARNING",
+    # The components' own logs are not rotated, so they must not grow while nothing happens.
+    "AIRFLOW__LOGGING__NAMESPACE_LEVELS": " ".join(f"{logger}=ERROR" for logger in _CHATTY),
     "AIRFLOW__DAG_PROCESSOR__PRINT_STATS_INTERVAL": "0",
 }
 

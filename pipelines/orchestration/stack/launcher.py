@@ -27,7 +27,7 @@ from pipelines.workspace import Workspace
 HOST = "127.0.0.1"
 _TICK_SECONDS = 0.25
 _START_SECONDS = 600
-_STOP_SECONDS = 10
+_STOP_SECONDS = 4
 _MOST_DEATHS, _DEATHS_SECONDS = 3, 60
 
 

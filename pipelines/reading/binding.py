@@ -166,7 +166,7 @@ class Binder:
         if self._is_pair and row.filled == 2 and len(binding.lacking) == 1:
             (name,), ((known,),) = binding.lacking, binding.fields.values()
             binding.fields[name] = (1 - known,)
-            if binding.holds_data(row) or (self.by_position and self.by_position.holds_data(row)):
+            if binding.holds_data(row) or (self.by_position and not self.by_position.misfit(row)):
                 del binding.fields[name]
             else:
                 binding.guessed = True

@@ -12,9 +12,9 @@ from pipelines.compiled.cuts import CR, ENDS_CELL, ENDS_RECORD, LF, NO_SEPARATOR
 from pipelines.options import BLANKS, SEPARATORS
 
 TOTALS_WORDS = tuple(
-    word + colon
+    word + ending
     for word in ("total", "totals", "subtotal", "sub-total", "grand total", "合计", "总计")
-    for colon in ("", ":", "：")
+    for ending in ("", ":", "：", "\xa0")
 )
 GRAND = "grand"  # all that is left of Grand Total where each word is a record
 # For a file in which neither 1,234 nor 1.234 is clear. No cell has a digit for its mark, so the kernel

@@ -44,7 +44,7 @@ def find_header(head: Head, binder: Binder, splittings: list[Splitting], options
 
 def _header_under(head: Head, binder: Binder, splitting: Splitting, certain: bool) -> Header | None:
     """The last line that names the columns before a record fits. Earlier ones were titles."""
-    header, row = None, None
+    header = None
     for row in itertools.islice(head.rows(splitting), head.reach):
         # A title that is padded with separators has room for the real header below it.
         fits: bool = header is not None and header.binding.fits(head, row)
@@ -52,13 +52,19 @@ def _header_under(head: Head, binder: Binder, splitting: Splitting, certain: boo
             return header._replace(confirmed=True)
         binding = binder.by_name(row)
         if binding.lacking or (splitting.blanks and not _has_headings(head, binder, row, certain)):
-            header = None if header and header.binding.guessed else header
-        elif not (binding.guessed and header and not header.binding.guessed):
+            continue
+        if not (binding.guessed and header and not header.binding.guessed):
             if splitting.blanks:  # a blank at the end of the line is no column
                 binding.widest = binding.narrowest
             header = Header(splitting, row, binding, False)
-    ends_the_file = header and header.row is row and head.whole and row is next(head.rows(splitting))
-    return header if header and (ends_the_file or not header.binding.guessed) else None
+    return header if header and (not header.binding.guessed or _is_safe_guess(head, binder, header)) else None
+
+
+def _is_safe_guess(head: Head, binder: Binder, header: Header) -> bool:
+    """`Name,Art` heads a file that has no good record yet. `Mark 9O` is a typo."""
+    in_order = binder.by_position is not None and binder.by_position.fields == header.binding.fields
+    below = head.sample(header.splitting, header.row.end)
+    return in_order and header.row is next(head.rows(header.splitting)) and all(row.filled == 2 for row in below)
 
 
 def _has_headings(head: Head, binder: Binder, row: Row, certain: bool) -> bool:

@@ -14,7 +14,7 @@ from pipelines.options import BLANKS, SEPARATORS, Options
 from pipelines.reading.binding import Binder, Binding, heading_of
 from pipelines.reading.dialect import LINES, Dialect, Splitting
 from pipelines.reading.head import Head, HeadTooShortError, Row
-from pipelines.reading.header import find_header
+from pipelines.reading.header import Header, find_header
 from pipelines.reading.number_style import decimal_mark, many_splitting
 
 _COMMA_IN_NUMBER = re.compile(r"\d,\d")
@@ -52,12 +52,12 @@ class _Settler:
 
     def layout(self) -> Layout | None:
         if header := find_header(self.head, self.binder, self.splittings, self.options):
-            return self._described(header.splitting, header.binding, header.row.end, header.row)
+            return self._below_header(header)
         position = self.binder.by_position
         if position is not None and position.takes_many:
             self.head.end_last_line()
             first = self._first_record(LINES, position)
-            return self._described(LINES, position, first.start, None) if first else self._no_first_record()
+            return self._described(LINES, position, first.start, None, []) if first else self._no_first_record()
         firsts = {s: row for s in self.splittings if (row := self._first_record(s, position))}
         if not firsts:
             return self._no_first_record()
@@ -66,7 +66,26 @@ class _Settler:
             raise self._why_nothing_fits(firsts)
         splitting = self._vote(fitting, position) if len(fitting) > 1 else fitting[0]
         self._refuse_hollow_fit(splitting, firsts[splitting], position)
-        return self._described(splitting, position, firsts[splitting].start, None)
+        first, notes = firsts[splitting], []
+        if any(position.fields.get(name) == at for name, at in self.binder.by_name(first).fields.items()):
+            notes.append(f"read {self.head.shown(first)} as a record; if it is a header, reword its other headings")
+        return self._described(splitting, position, first.start, None, notes)
+
+    def _below_header(self, header: Header) -> Layout:
+        splitting, row, binding, _ = header
+        body, notes = row.end, list(binding.notes)
+        for below in self.head.rows(splitting) if self.options.skip_rows > row.line else ():  # a row of units
+            if below.start >= row.end:
+                if below.line > self.options.skip_rows or binding.is_data(self.head, below):
+                    break
+                body = below.end
+        if self.job.many_per_line and splitting.blanks and not binding.takes_many:
+            (field,), *_ = binding.used_fields.values()
+            notes.append(f"read only the numbers under {excerpt(row.cells[field])} in {self.head.shown(row)}")
+        elif binding.widest > binding.narrowest and not binding.takes_many:
+            wider = [below for below in self.head.sample(splitting, body) if below.filled > binding.narrowest]
+            notes += [f"ignored values after the last heading, as in line {below.line}" for below in wider[:1]]
+        return self._described(splitting, binding, body, row, notes)
 
     def _no_first_record(self) -> Layout | None:
         if problem := self.head.unfinished_record():
@@ -140,17 +159,14 @@ class _Settler:
             f"Correct it, skip a title with --skip-rows {row.line}, or name the fields with --columns{other}",
         )
 
-    def _described(self, splitting: Splitting, binding: Binding, body: int, header: Row | None) -> Layout:
-        titles = list(self.head.rows_before(splitting, header.start if header else body))
-        notes = list(binding.notes)
-        if titles:
+    def _described(
+        self, splitting: Splitting, binding: Binding, body: int, header: Row | None, notes: list[str]
+    ) -> Layout:
+        if titles := [row for row in self.head.rows_before(splitting, body) if row is not header]:
             count = f"{len(titles)} title lines, from" if len(titles) > 1 else "the title line"
             notes.append(f"skipped {count} {self.head.shown(titles[0])}")
         if binding.takes_many:
             splitting = many_splitting(self.head, body, self.fixed, self.options, first_line=header is None)
-        elif header and self.job.many_per_line and splitting.blanks:
-            (field,), *_ = binding.used_fields.values()
-            notes.append(f"read only the numbers under {excerpt(header.cells[field])} in {self.head.shown(header)}")
         dialect = Dialect(
             splitting,
             tuple(binding.used_fields.items()),

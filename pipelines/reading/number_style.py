@@ -12,9 +12,12 @@ from pipelines.reading.binding import Binding, is_like_a_number, resembles
 from pipelines.reading.dialect import EITHER_MARK, GRAND, LINES, TOTALS_WORDS, Splitting
 from pipelines.reading.head import Head
 
-_EVIDENCE_ROWS = 200
+_EVIDENCE_ROWS, _ROWS_ONCE_PROVEN = 200, 20
+_LONGEST = 64  # bytes of a number with its thousands marks
 _EITHER_WAY = re.compile(r"\D?[1-9]\d{0,2}[.,]\d{3}\D?")
 _THOUSANDS = re.compile(rb"[-+]?[1-9]\d{0,2}(,\d{3}){1,12}(\.\d+)?")
+_COMMA_RUN = re.compile(rb"(?<![-+.\d])[-+.\d]++(?:,[-+.\d]++)++")
+_QUOTED_COMMA = re.compile(rb',\d[^",\r\n]*"')
 _QUOTED = re.compile(rb'"[^"\r\n]*"')
 
 
@@ -35,17 +38,17 @@ def many_splitting(head: Head, body: int, fixed: Splitting | None, options: Opti
     bare = _QUOTED.sub(b"", head.data[body:]) if b'"' in head.data else head.data[body:]
     separator = next((mark for mark in ";|" if mark.encode() in bare), "")
     if not separator and head.data.find(b",", body) >= 0 and options.decimal != "comma":
-        runs = [run.strip(b",") for run in bare.split() if b"," in run.strip(b",")]
-        if not head.whole and len(runs) > 1:
-            runs.pop()  # it may be cut short
-        if not runs or not all(map(_THOUSANDS.fullmatch, runs)):
+        first = _COMMA_RUN.search(bare)
+        # The last run of a head may be cut short, unless it is so long that it cannot be one number.
+        runs = (run[0] for run in _COMMA_RUN.finditer(bare) if head.whole or run.start() < len(bare) - _LONGEST)
+        if not first or not all(map(_THOUSANDS.fullmatch, runs)):
             separator = ","
         elif options.decimal is None:
             raise InputError(
-                f"{excerpt(runs[0].decode())} could be one number or several. "
+                f"{excerpt(first[0].decode())} could be one number or several. "
                 "Pass --separator comma for several, or --decimal point for one",
                 head.name,
-                head.lines_before(head.data.find(runs[0], body)) + 1,
+                head.lines_before(head.data.find(first[0], body)) + 1,
             )
     return Splitting(separator, blanks=True, many=True)
 
@@ -55,12 +58,15 @@ def decimal_mark(head: Head, body: int, splitting: Splitting, binding: Binding, 
     if options.decimal:
         return "," if options.decimal == "comma" else "."
     default = _unproven_mark(splitting, binding)
-    commas = head.data.find(b'"' if default == "." else b",", body) >= 0
+    if splitting.separator == ",":
+        commas = b'"' in head.data and bool(_QUOTED_COMMA.search(head.data, body))
+    else:
+        commas = head.data.find(b",", body) >= 0
     if not commas and (default == "." or head.data.find(b".", body) < 0):
         return default
     proven, assumed = set(), set()
     rows = (row for row in head.rows(splitting) if row.start >= body)
-    for row in itertools.islice(rows, _EVIDENCE_ROWS):
+    for count, row in enumerate(itertools.islice(rows, _EVIDENCE_ROWS), 1):
         for _, column, cell in binding.typed_cells(row):
             if (marks := re.findall("[.,]", cell)) and isinstance(column, Number) and resembles(column, cell):
                 if _EITHER_WAY.fullmatch(cell):
@@ -69,7 +75,7 @@ def decimal_mark(head: Head, body: int, splitting: Splitting, binding: Binding, 
                     proven.add(marks[-1])
                 elif re.search(r"[.,]\d{3}$", cell):  # 1.234.567
                     proven.add("," if marks[0] == "." else ".")
-        if not commas and (proven or (assumed and default is None)):
+        if (proven and count >= _ROWS_ONCE_PROVEN) or (not commas and (proven or (assumed and default is None))):
             break
     if len(proven) == 1:
         return proven.pop()

@@ -15,6 +15,8 @@ REFUSALS = {
     "typo in the first line": ("average", "Ada 1o\nBo 2\n", [":1:", "'1o' is not a number"]),
     "title without a header": ("average", "Spring term\nBo 2\n", [":1:", "--skip-rows 1"]),
     "record above the header": ("average", "Ada,1\nname,score\nBo,2\n", [":1:", "above the header", "--skip-rows 1"]),
+    "typo below a course's name": ("average", "Name,Art\nAda,1o\nBo,2\n", [":2: score '1o'"]),
+    "no good record below a course's name": ("average", "Name,Art\nAda,90%\n", [":2: score '90%'"]),
     "two-word name": ("average", "Ada Obi 1\n", [":1:", "3 fields", "--columns"]),
     "extra field lower down": ("average", "Ada 1\nBo 2 3\n", [":2:", "3 fields", "--columns"]),
     "extra field below a padded header": ("average", "name score \nAda 1\nBo 2 3\n", [":3:", "3 fields"]),
@@ -46,6 +48,8 @@ REFUSALS = {
     "fraction": ("even_odd", "1\n7.5\n", [":2:", "'7.5' is not a whole number"]),
     "tiny fraction beside a large number": ("even_odd", f"{10**30}\n1e-30\n", [":2:", "not a whole number"]),
     "one number or two": ("even_odd", "8\n3,400\n", [":2:", "'3,400'", "--separator comma", "--decimal point"]),
+    "thousands past the first 64 KB": ("even_odd", "13,400\n" * 20_000, [":1:", "'13,400'"]),
+    "a totals row proves nothing": ("even_odd", "3,400\nTotal,3,400\n", [":1:", "'3,400'"]),
     "one or a thousand": ("even_odd", "8\n1.000\n", [":2:", "'1.000'", "--decimal"]),
     "label before numbers": ("even_odd", "Numbers: 1 2\n3 4 5\n", [":1:", "neither a header nor numbers"]),
 }

@@ -95,6 +95,7 @@ FORMS = {
         "sep line": "sep=:\r\nname:score\n" + SCORES.replace(" ", ":"),
         "everything quoted": '"Ada","70"\n"Zoë","61"\n"Ada","80"\n',
         "grand total at blanks": SCORES + "Grand Total 211\n",
+        "total from a web page": COMMAS + "Total\xa0,211\n",
         "total first": "Total\n" + SCORES,
         "number spellings": "Ada 7e1\nZoë ６１\nAda +080.00\n",
         "decimal commas": "Ada;69,5\nZoë;61\nAda;80,5\n",
@@ -119,6 +120,7 @@ FORMS = {
         "quoted thousands": NUMBERS.replace("1200", '"1,200"'),
         "totals": NUMBERS + "Total 1206\nGrand Total,1206\n",
         "one long line": "0, " * 100_000 + "4, -7, 1200, 9",
+        "one long line without blanks": "0," * 100_000 + "4,-7,1200,9",
         "header above one long line": "n\n" + "0 " * 100_000 + "4 -7 1200.0 9",
     },
 }  # fmt: skip
@@ -133,6 +135,8 @@ WITH_OPTIONS = [
     ("average", {"a": "Spring term\n" + SCORES[:7], "b": SCORES[7:]}, {"skip_rows": 1}),
     ("average", "Student marks report\n" + SCORES, {"skip_rows": 1}),
     ("average", "Class 4\nname score\n" + SCORES, {"skip_rows": 1}),
+    ("average", "Student list\nSpring term\n" + SCORES, {"skip_rows": 2}),
+    ("average", "name,score\n,points\n" + COMMAS, {"skip_rows": 5}),
     ("average", SCORES, {"skip_rows": 10**30}),
     ("average", SCORES.replace(" ", " Art "), {"columns": "name,_,score"}),
     ("average", SCORES.replace(" ", ":"), {"separator": ":"}),
@@ -175,6 +179,27 @@ def test_notes_tell_what_was_skipped_or_assumed(compute):
     ]
 
 
-def test_a_note_tells_when_words_above_numbers_pick_one_column(compute):
-    (note,) = compute("even_odd", "Number list\n1 2\n3 4\n").summary["notes"]
-    assert "only the numbers under 'Number'" in note
+@pytest.mark.parametrize(
+    ("job", "text", "words"),
+    [
+        ("even_odd", "Number list\n1 2\n3 4\n", "read only the numbers under 'Number'"),
+        ("average", "Name,2031\nAda,1\n", "read 'Name,2031' as a record"),
+        ("average", "name,score,\nAda,1,\nBo,1,5\n", "ignored values after the last heading, as in line 3"),
+    ],
+)
+def test_a_reading_that_may_surprise_gets_a_note(compute, job, text, words):
+    (note,) = compute(job, text).summary["notes"]
+    assert words in note
+
+
+def test_a_first_record_with_a_missing_score_is_no_header(compute):
+    assert answer(compute("average", "Mark,-\n1001,80\n")) == [("1001", 80)]
+
+
+def test_a_cell_of_one_quote_keeps_it(compute):
+    assert answer(compute("average", 'Ada,1\n\xa0",2\n')) == [('"', 2), ("Ada", 1)]
+
+
+def test_bad_lines_do_not_vote_for_the_separator_that_they_fit(compute):
+    result = compute("average", "name\tscore\nAda\t1\nBo \nCy \n", max_rejects=2)
+    assert result.rejects["line"].to_list() == [3, 4]

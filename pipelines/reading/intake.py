@@ -17,7 +17,7 @@ from pipelines.reading.batch import Batch, Coded, FixedBook
 from pipelines.reading.binding import heading_of
 from pipelines.reading.blocks import Block
 from pipelines.reading.cells import ColumnReader, Converted
-from pipelines.reading.ledger import Ledger
+from pipelines.reading.ledger import Ledger, Rejects
 from pipelines.reading.manifest import SourceFile
 from pipelines.reading.streams import Meter
 from pipelines.result import REJECT_SCHEMA
@@ -101,5 +101,5 @@ class Intake:
                 file=pl.Series([file.place for file in files]).gather(in_file[:room]),
                 text=texts(kept).str.head(limits.REJECT_CHARACTERS),
             )
-            self.ledger.rejects.append(kept.select(REJECT_SCHEMA.names()).cast(REJECT_SCHEMA))
+            self.ledger.rejects.append(Rejects.of(kept.select(REJECT_SCHEMA.names()).cast(REJECT_SCHEMA)))
         self.ledger.rejected += len(bad)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -39,12 +39,26 @@ class FileEntry:
         return [*self.notes, *counted, *["it has no records"] * (not self.records)]
 
 
+class Rejects(NamedTuple):
+    """Some rejects in the order read. They are compressed, since each block in flight may have a million."""
+
+    packed: bytes
+    lines_before: int = 0
+
+    @classmethod
+    def of(cls, table: pl.DataFrame) -> Rejects:
+        return cls(table.write_ipc(None, compression="zstd").getvalue())
+
+    def table(self) -> pl.DataFrame:
+        return pl.read_ipc(self.packed).with_columns(pl.col("line") + self.lines_before)
+
+
 @dataclass
 class Ledger:
     """`rejected` counts all bad records. `rejects` may lack some once there are too many to publish."""
 
     files: dict[str, FileEntry] = field(default_factory=dict)
-    rejects: list[pl.DataFrame] = field(default_factory=list)
+    rejects: list[Rejects] = field(default_factory=list)
     rejected: int = 0
     filtered: int = 0
     missing: Counter[str] = field(default_factory=Counter)
@@ -63,19 +77,20 @@ class Ledger:
     def add(self, other: Ledger, options: Options, lines_before: int = 0) -> None:
         for name, entry in other.files.items():
             self.entry(name).add(entry)
-        if other.rejects and self.room(options):
-            self.rejects.append(other.reject_table().with_columns(pl.col("line") + lines_before))
+        if self.room(options):
+            self.rejects += [Rejects(packed, lines + lines_before) for packed, lines in other.rejects]
         self.rejected += other.rejected
         self.filtered += other.filtered
         self.missing.update(other.missing)
 
     def reject_table(self) -> pl.DataFrame:
-        table = pl.concat([pl.DataFrame(schema=REJECT_SCHEMA), *self.rejects])
-        return table.sort("file", "line", maintain_order=True) if self.rejects else table
+        return _in_order([rejects.table() for rejects in self.rejects])
 
     def too_many_rejects(self, options: Options, complete: bool) -> InputError:
         count = f"{'' if complete else 'at least '}{self.rejected:,} bad record{'s' * (self.rejected > 1)}"
-        first = self.reject_table().head(SHOWN_REJECTS)
+        first = pl.DataFrame(schema=REJECT_SCHEMA)
+        for rejects in self.rejects:
+            first = _in_order([first, rejects.table().head(SHOWN_REJECTS)]).head(SHOWN_REJECTS)
         lines = [
             printable(f"{file}:{line}: {f'{column} ' if column else ''}{reason}")
             for file, line, column, reason, _ in first.rows()
@@ -96,4 +111,10 @@ class Ledger:
     @classmethod
     def from_json(cls, saved: dict[str, Any], rejects: list[pl.DataFrame]) -> Ledger:
         files = {name: FileEntry(*values) for name, values in saved["files"].items()}
-        return cls(files, rejects, saved["rejected"], saved["filtered"], Counter(saved["missing"]))
+        return cls(files, [*map(Rejects.of, rejects)], saved["rejected"], saved["filtered"], Counter(saved["missing"]))
+
+
+def _in_order(tables: list[pl.DataFrame]) -> pl.DataFrame:
+    if not tables:
+        return pl.DataFrame(schema=REJECT_SCHEMA)
+    return pl.concat(tables).sort("file", "line", maintain_order=True)

@@ -9,6 +9,7 @@ if __name__ == "__main__":
     os.environ["NUMBA_BOUNDSCHECK"] = "1"  # before numba is imported
 
 import argparse
+import contextlib
 import itertools
 import re
 import sys
@@ -21,16 +22,19 @@ from random import Random
 
 import numpy as np
 
-from pipelines.columns import Text
+from pipelines import Count, Job, Text
 from pipelines.compiled.cuts import MARGIN, count_lines
 from pipelines.compiled.numbers import PLAIN_DIGITS, read_numbers
 from pipelines.compiled.records import ASIDE_SIZE, HEADER, TOTALS, WRONG_WIDTH, find_records
 from pipelines.errors import InputError, TooManyDigitsError
 from pipelines.options import Options
+from pipelines.reading.binding import Binder
 from pipelines.reading.cells import Cells, ColumnReader
 from pipelines.reading.dialect import EITHER_MARK, Dialect, Splitting, byte_kinds, watch_for
+from pipelines.reading.head import Head, HeadTooShortError
+from pipelines.reading.layout import settle
 from tests.reading import oracle
-from tests.reading.scanning import form_of, read_file, small_buffers
+from tests.reading.scanning import form_of, plan_for, read_file, small_buffers
 from tests.reading.tables import JOBS, random_table
 
 PIECES = [
@@ -109,6 +113,19 @@ def _check_records(text, cuts, splitting, cells, firsts):
         assert found.get(first, "blank") == oracle.kind_of_row(cells[first:last], form_of(dialect, 0)), cells[first]
 
 
+def check_layout(random, data, job):
+    """Any start of a file, under any options, gives a layout or a plain refusal."""
+    columns = random.choice([None, None, ("_", *JOBS[job]), (JOBS[job][0], *JOBS[job])])
+    options = Options(columns=columns, skip_rows=random.choice([0, 0, 1, 3]), separator=random.choice([None, *" ,"]))
+    text_only = Job(name="names", columns={"name": Text()}, key="name", measures={"n": Count()}, positional=False)
+    binder = Binder(text_only, None) if random.random() < 0.2 else Binder(plan_for(job).job, columns)
+    whole = random.random() < 0.5
+    data = data if whole else data[: random.randrange(len(data) + 1)]
+    with contextlib.suppress(InputError, HeadTooShortError):
+        layout = settle(Head("", data, whole, options.skip_rows), binder, options)
+        assert layout.body <= len(data) + whole if layout else whole
+
+
 def check_file(random, path, job, form=None):
     """The oracle's records or an error, and the same in blocks. Without a `form`, the settled one is taken."""
     whole = read_file(path, job)
@@ -137,6 +154,7 @@ def check_case(seed, folder):
         splitting = Splitting.on(separator, quoting=random.random() < 0.9)
         path.write_bytes(data)
         check_kernels(data, Splitting(separator.strip(), True, many=True) if many else splitting)
+        check_layout(random, data, job)
     path.write_bytes(table.data)
     check_file(random, path, job, table.form)
     for data in (mutated(random, table.data), mutated(random, table.data), noise(random, 30)):

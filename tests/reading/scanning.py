@@ -53,12 +53,12 @@ def form_of(dialect, body):
 
 
 @functools.cache
-def _plan(job):
+def plan_for(job):
     return Plan(find_job(job, Workspace.find()), LENIENT, Storage({}))
 
 
 def read_file(path, job, block_size=None):
-    plan, form = _plan(job), None
+    plan, form = plan_for(job), None
     (file,) = list_inputs([str(path)], plan.storage).files
     data = path.read_bytes()
     with contextlib.suppress(InputError):

@@ -14,7 +14,6 @@ from pipelines import limits
 MB = 2**20
 # Twice as much text as memory, so a run that held its input would show.
 MEMORY_MB, TEXT_MB = 512, 1024
-REJECTS_MEMORY_MB = 1536
 # The peak survives exec, so the command gets a parent that is small.
 MEASURE = """
 import resource, subprocess, sys
@@ -67,10 +66,10 @@ def test_refused_within_the_cap(name, parts, words):
     assert words in said
 
 
-@pytest.mark.parametrize(("budget", "memory_mb"), [("0", 2 * MEMORY_MB), ("1%", REJECTS_MEMORY_MB)])
-def test_ten_million_bad_lines_are_not_all_read(budget, memory_mb):
-    source = save("a.gz", ("Ada,1\n", 1), ("Ada,not a score\n" * 10**5, 100))
-    status, said = capped("average", source, "--max-rejects", budget, memory_mb=memory_mb)
+@pytest.mark.parametrize(("budget", "name"), [("0", "Ada"), ("1%", "Ada"), ("1%", "A" * 600)], ids=["0", "1%", "long"])
+def test_ten_million_bad_lines_are_not_all_read(budget, name):
+    source = save("a.gz", ("Ada,1\n", 1), (f"{name},not a score\n" * 10**4, 1000))
+    status, said = capped("average", source, "--max-rejects", budget, memory_mb=2 * MEMORY_MB)
     assert status == 1
     assert "a.gz:2: score 'not a score' is not a number" in said
     assert "at least" in said

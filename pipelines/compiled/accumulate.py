@@ -1,32 +1,28 @@
-"""Add values into their keys' running state. Numbers are 128 bits wide, as a low and a high word."""
+"""Add values into their keys' running state. Sums are 128 bits wide, as a low and a high word."""
 
 from __future__ import annotations
 
+import functools
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from pipelines.compiled.compiler import FLAGS, INDEXES, INT, WORDS, WORDS_OUT, inline, kernel
-from pipelines.compiled.intrinsics import prefetch, u, wrapping_add
+from pipelines.compiled.compiler import BYTES, FLAGS, INDEXES, INT, WORDS, WORDS_OUT, inline, kernel
+from pipelines.compiled.intrinsics import add_with_carry, prefetch, u
 
 # The words of one key's state. Without extremes, it ends before MIN.
-ROWS, COUNT, SUM, MIN, MAX, FULL_WIDTH = 0, 1, 2, 4, 6, 8
-_WORDS_IN_CACHE = 2**17
+ROWS, ABSENT, SUM, SUM_HIGH, MIN, MAX, MIN_HIGH, MAX_HIGH, FULL_WIDTH = range(9)
 _LOOKAHEAD = 24
 
 
-@inline
-def _value(lows: np.ndarray, highs: np.ndarray, valid: np.ndarray, row: int) -> tuple[int, int, int]:
-    """1 and the row's two words, or three zeros where it has no value."""
-    present = np.int64(valid[u(row)]) if len(valid) else 1
-    low = lows[u(row)] & -present if len(lows) else 0
-    return present, low, highs[u(row)] & -present if len(highs) else low >> 63
+class Shape(NamedTuple):
+    """What a kernel is given, and what it keeps. It does not read the arrays that it has no use for."""
 
-
-@inline
-def _add(low: int, high: int, more_low: int, more_high: int) -> tuple[int, int, int]:
-    """The sum's two words, and a word that is negative if it overflowed."""
-    sum_low = wrapping_add(low, more_low)
-    sum_high = wrapping_add(wrapping_add(high, more_high), u(sum_low) < u(low))
-    return sum_low, sum_high, (high ^ sum_high) & (more_high ^ sum_high)
+    group_bytes: int  # 0 for the one group of a job with no keys
+    value_words: int
+    masked: bool
+    extremes: bool
+    beyond_cache: bool
 
 
 @inline
@@ -35,48 +31,53 @@ def _below(low: int, high: int, other_low: int, other_high: int) -> bool:
 
 
 @inline
-def _widen_extremes(state: np.ndarray, at: int, first: bool, low: int, high: int) -> None:
-    if first | _below(low, high, state[u(at + MIN)], state[u(at + MIN + 1)]):
-        state[u(at + MIN)], state[u(at + MIN + 1)] = low, high
-    if first | _below(state[u(at + MAX)], state[u(at + MAX + 1)], low, high):
-        state[u(at + MAX)], state[u(at + MAX + 1)] = low, high
+def _widen_extremes(state: np.ndarray, at: int, first: bool, low: int, high: int, wide: bool) -> None:
+    """The high words are kept only for wide values."""
+    least, most = state[u(at + MIN)], state[u(at + MAX)]
+    lower = first | (_below(low, high, least, state[u(at + MIN_HIGH)]) if wide else low < least)
+    higher = first | (_below(most, state[u(at + MAX_HIGH)], low, high) if wide else most < low)
+    state[u(at + MIN)], state[u(at + MAX)] = low if lower else least, low if higher else most
+    if wide and lower:
+        state[u(at + MIN_HIGH)] = high
+    if wide and higher:
+        state[u(at + MAX_HIGH)] = high
 
 
-@kernel(INT, INDEXES, WORDS, WORDS, FLAGS, WORDS_OUT, INT)
-def accumulate(
-    rows: int,
-    groups: np.ndarray,
-    lows: np.ndarray,
-    highs: np.ndarray,
-    valid: np.ndarray,
-    state: np.ndarray,
-    width: int,
-) -> bool:
-    """Add each row's value into state[group * width :]. Returns whether a sum overflowed.
+@functools.cache
+def adder(shape: Shape) -> Any:
+    group_bytes, value_words, masked, extremes, beyond_cache = shape
+    width, wide = FULL_WIDTH if extremes else MIN, value_words == 2
 
-    An empty array stands for the simple case: one group, no values, 64-bit values, all valid.
-    """
-    overflow = 0
-    if not len(groups):  # the one key's sum can stay in registers
-        count, sum_low, sum_high = state[COUNT], state[SUM], state[SUM + 1]
+    @kernel(INT, BYTES if group_bytes == 1 else INDEXES, WORDS, WORDS, FLAGS, WORDS_OUT)
+    def accumulate(
+        rows: int, groups: np.ndarray, lows: np.ndarray, highs: np.ndarray, valid: np.ndarray, state: np.ndarray
+    ) -> bool:
+        """Add each row's value into state[group * width :]. Returns whether a sum overflowed."""
+        overflow = at = 0
+        seen, absent, total, total_high = state[ROWS], state[ABSENT], state[SUM], state[SUM_HIGH]
         for row in range(rows):
-            present, low, high = _value(lows, highs, valid, row)
-            if width == FULL_WIDTH and present:
-                _widen_extremes(state, 0, count == 0, low, high)
-            sum_low, sum_high, wrapped = _add(sum_low, sum_high, low, high)
-            count += present
-            overflow |= wrapped
-        state[ROWS], state[COUNT], state[SUM], state[SUM + 1] = state[ROWS] + rows, count, sum_low, sum_high
-    for row in range(len(groups)):
-        if len(state) > _WORDS_IN_CACHE and row + _LOOKAHEAD < rows:
-            prefetch(state, groups[u(row + _LOOKAHEAD)] * width)
-        at = groups[u(row)] * width
-        present, low, high = _value(lows, highs, valid, row)
-        if width == FULL_WIDTH and present:
-            _widen_extremes(state, at, state[u(at + COUNT)] == 0, low, high)
-        sum_low, sum_high, wrapped = _add(state[u(at + SUM)], state[u(at + SUM + 1)], low, high)
-        state[u(at + SUM)], state[u(at + SUM + 1)] = sum_low, sum_high
-        state[u(at + ROWS)] += 1
-        state[u(at + COUNT)] += present
-        overflow |= wrapped
-    return overflow < 0
+            if group_bytes:  # one group's state stays in registers
+                if beyond_cache and row + _LOOKAHEAD < rows:
+                    prefetch(state, groups[u(row + _LOOKAHEAD)] * width)
+                at = groups[u(row)] * width
+                seen, absent = state[u(at + ROWS)], state[u(at + ABSENT)]
+                total, total_high = state[u(at + SUM)], state[u(at + SUM_HIGH)]
+            present = np.int64(valid[u(row)]) if masked else 1
+            if value_words:
+                low = lows[u(row)] & -present
+                high = highs[u(row)] & -present if wide else low >> 63
+                if extremes and present:
+                    _widen_extremes(state, at, seen == absent, low, high, wide)
+                before = total_high
+                total, total_high = add_with_carry(total, total_high, low, high)
+                overflow |= (before ^ total_high) & (high ^ total_high) if wide else 0
+            seen, absent = seen + 1, absent + 1 - present
+            if group_bytes:
+                state[u(at + ROWS)], state[u(at + SUM)], state[u(at + SUM_HIGH)] = seen, total, total_high
+                if masked:
+                    state[u(at + ABSENT)] = absent
+        if not group_bytes:
+            state[ROWS], state[ABSENT], state[SUM], state[SUM_HIGH] = seen, absent, total, total_high
+        return overflow < 0
+
+    return accumulate

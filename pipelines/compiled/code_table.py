@@ -52,7 +52,7 @@ class CellTable(CodeTable):
         super().__init__()
         self.store = np.zeros(0, np.uint8)
         self.offsets = np.zeros(1, np.int64)
-        self._scratch = np.empty(interning.SCRATCH_WORDS, np.int64)
+        self._scratch = interning.new_scratch()
 
     @property
     def stored_bytes(self) -> int:

@@ -1,4 +1,8 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled and cached.
+
+Some kernels are made by a function of a few flags. Those are constants to the compiler, which drops the steps
+that they switch off. So each loop is written once, and is only as long as its input needs.
+"""
 
 from __future__ import annotations
 
@@ -25,22 +29,23 @@ BYTES, INDEXES, WORDS, FLAGS = (
 )
 BYTES_OUT, INDEXES_OUT, WORDS_OUT = (types.Array(item, 1, "C") for item in (types.uint8, types.int32, INT))
 
+# Helpers of kernels: `inline` ones melt into their caller, and `apart` ones have the registers to themselves.
 inline: Callable[[Any], Any] = numba.njit(forceinline=True, **_OPTIONS)
-rare: Callable[[Any], Any] = numba.njit(**_OPTIONS)
+apart: Callable[[Any], Any] = numba.njit(**_OPTIONS)
 
 
 def kernel(*arguments: types.Type) -> Callable[[Callable[..., Any]], Any]:
     """Compile a function for these argument types now, or load it from the cache."""
 
     def compile_now(function: Callable[..., Any]) -> Any:
-        with _cache() as cached:
+        with _cache(function) as cached:
             return numba.njit(arguments, cache=cached, **_OPTIONS)(function)
 
     return compile_now
 
 
 @contextlib.contextmanager
-def _cache() -> Iterator[bool]:
+def _cache(function: Callable[..., Any]) -> Iterator[bool]:
     """Point numba at a folder for this exact source, since it only notices edits to a kernel's own file.
 
     The lock lets one of several cold starts compile while the others wait and load.
@@ -56,11 +61,14 @@ def _cache() -> Iterator[bool]:
     config: Any = numba.config
     with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not any(entry.is_dir() for entry in folder.iterdir()):
+        constants = [cell.cell_contents for cell in function.__closure__ or ()]
+        compiled = folder / "-".join(map(str, [function.__name__, *constants]))
+        if not compiled.exists():
             _say_once("Compiling the scanner for this machine. Only the first run waits for this.")
         users_own, config.CACHE_DIR = config.CACHE_DIR, str(folder)
         try:
             yield True
+            compiled.touch()
         finally:
             config.CACHE_DIR = users_own
 

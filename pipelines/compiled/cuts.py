@@ -15,14 +15,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipelines.compiled.compiler import BYTES, FLAG, INDEXES_OUT, INT, inline, kernel, rare
+from pipelines.compiled.compiler import BYTES, FLAG, INDEXES_OUT, INT, apart, inline, kernel
 from pipelines.compiled.intrinsics import (
+    any_matches,
     count_bits,
     load_word,
     lowest_bit,
     matches,
     shift_down,
-    store_eight,
+    store_four,
     u,
     wrapping_add,
 )
@@ -35,9 +36,9 @@ NO_SEPARATOR = LF
 # Bits of a dialect's table of byte kinds.
 ENDS_CELL, ENDS_RECORD = 1, 2
 
-_BIT_POSITIONS = np.array(
-    [([bit for bit in range(8) if byte >> bit & 1] + [0] * 8)[:8] for byte in range(256)], np.int32
-).ravel()
+# For each half of a byte's set bits, each of a word's eight bytes and each value: where four of those bits are.
+_BIT_POSITIONS = np.array([([bit for bit in range(8) if byte >> bit & 1] + [0] * 8)[:8] for byte in range(256)])
+_BIT_POSITIONS = np.add.outer(range(0, 64, 8), _BIT_POSITIONS).reshape(-1, 2, 4).swapaxes(0, 1).astype(np.int32).ravel()
 _BIT_COUNTS = np.array([byte.bit_count() for byte in range(256)], np.uint8)
 
 
@@ -65,11 +66,20 @@ def unwrap(text: np.ndarray, start: int, end: int) -> tuple[int, int]:
 
 
 @inline
-def _line_ends(text: np.ndarray, base: int, breaks: int, returns: int) -> int:
-    """Of a word's LFs and CRs, all but the CRs that an LF follows."""
-    feeds = breaks & ~returns
+def _lone_returns(text: np.ndarray, base: int, feeds: int) -> int:
+    """A word's CRs that no LF follows."""
     before_feed = shift_down(feeds, 1) | (np.int64(text[u(base + 64)] == LF) << 63)
-    return feeds | (returns & ~before_feed)
+    return matches(text, base, (CR,)) & ~before_feed
+
+
+@inline
+def _append_bits(cuts: np.ndarray, count: int, base: int, word: int, halves: int) -> int:
+    for place in range(8):
+        byte = shift_down(word, 8 * place) & 0xFF
+        for half in range(halves):
+            store_four(cuts, count + 4 * half, _BIT_POSITIONS, 4 * (2048 * half + 256 * place + byte), base)
+        count += _BIT_COUNTS[u(byte)]
+    return count
 
 
 @inline
@@ -82,12 +92,12 @@ def count_lines(text: np.ndarray, start: int, end: int) -> int:
     """How many lines end in text[start:end]."""
     lines = 0
     for base in range(start, end, 64):
-        ends = _line_ends(text, base, matches(text, base, LF, CR), matches(text, base, CR, CR))
-        lines += count_bits(ends & _live_bits(base, end))
+        feeds = matches(text, base, (LF,))
+        lines += count_bits((feeds | _lone_returns(text, base, feeds)) & _live_bits(base, end))
     return lines
 
 
-@rare
+@apart
 def _follows_padding(text: np.ndarray, kinds: np.ndarray, start: int, at: int) -> bool:
     """Whether only padding, or the BOM of a joined file, stands between `at` and its cell's start."""
     while at > start and not kinds[text[u(at - 1)]] & ENDS_CELL:
@@ -100,7 +110,7 @@ def _follows_padding(text: np.ndarray, kinds: np.ndarray, start: int, at: int) -
     return True
 
 
-@rare
+@apart
 def _is_flaw(text: np.ndarray, kinds: np.ndarray, opened: int, closed: int, end: int) -> bool:
     after = closed + 1
     while after < end and text[u(after)] <= SPACE and not kinds[text[u(after)]] & ENDS_CELL:
@@ -136,20 +146,20 @@ def find_cuts(
     after_gap = 1
     for base in range(start, end, 64):
         live = _live_bits(base, end)
-        breaks = matches(text, base, LF, CR)
-        unusual = matches(text, base, CR, QUOTE)
-        found = _line_ends(text, base, breaks, unusual & breaks) & live
-        lines += count_bits(found)
+        found, quotes = matches(text, base, (LF,)), 0
+        if any_matches(text, base, (CR, QUOTE)):
+            found |= _lone_returns(text, base, found)
+            quotes = matches(text, base, (QUOTE,)) & live if quoting else 0
+        lines += count_bits(found & live)
         if separator != NO_SEPARATOR:
-            found |= matches(text, base, separator, separator)
+            found |= matches(text, base, (separator,))
         if blanks:  # a run of blanks is cut at its first byte, unless it starts a cell
-            spaces = matches(text, base, SPACE, TAB)
+            spaces = matches(text, base, (SPACE, TAB))
             gaps = spaces | found
             found |= spaces & ~(gaps << 1 | after_gap)
             after_gap = shift_down(gaps, 63)
 
         inside = -1 if opened >= 0 else 0
-        quotes = unusual & ~breaks & live if quoting else 0
         flawed = False
         while quotes:
             bit = lowest_bit(quotes)
@@ -171,10 +181,10 @@ def find_cuts(
                 break
         found &= live & ~inside
 
-        for shift in range(0, 64, 8):
-            byte = shift_down(found, shift) & 0xFF
-            store_eight(cuts, count, _BIT_POSITIONS, byte * 8, base + shift)
-            count += _BIT_COUNTS[u(byte)]
+        if found & found << 1:  # only with neighbours can a byte of the word have more than four bits
+            count = _append_bits(cuts, count, base, found, 2)
+        else:
+            count = _append_bits(cuts, count, base, found, 1)
         if flawed:
             return count - 1, lines, opened, True
     return count - 1, lines, opened, False

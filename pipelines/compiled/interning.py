@@ -20,18 +20,29 @@ from pipelines.compiled.compiler import (
     inline,
     kernel,
 )
-from pipelines.compiled.cuts import SPACE, trim
-from pipelines.compiled.intrinsics import load_word, prefetch, shift_down, u, word_of, wrapping_add
+from pipelines.compiled.intrinsics import (
+    load_word,
+    lowest_bit,
+    prefetch,
+    shift_down,
+    store_word,
+    u,
+    word_of,
+    wrapping_add,
+)
 
-# Cells are hashed a stride at a time before any is looked up, so that the cache misses overlap.
-STRIDE = 128
-SCRATCH_WORDS = 5 * STRIDE
+# Cells go through each pass a stride at a time. Cache misses then overlap, and no branch hangs on a cell's length.
+STRIDE = 256
 _SHORT = 15
+_NO_CELL = (_SHORT + 1) << 56
 _SLOTS_IN_CACHE = 2**18
 _MIX, _STIR = word_of(0x9E3779B97F4A7C15), word_of(0xD6E8FEB86659FD93)
-_MASKS = np.array(
-    [word_of((1 << 8 * min(8, max(0, size - skip))) - 1) for size in range(16) for skip in (0, 8)], np.int64
-)
+_MASKS = np.array([word_of((1 << 8 * min(8, max(0, size - skip))) - 1) for size in range(16) for skip in (0, 8)])
+
+
+def new_scratch() -> np.ndarray:
+    """Two words for each cell of a stride, a list of the long cells, and the masks of a short cell's two words."""
+    return np.append(np.zeros(3 * STRIDE, np.int64), _MASKS)
 
 
 @inline
@@ -42,12 +53,13 @@ def _hash(low: int, high: int) -> int:
 
 @inline
 def _slot(slots: np.ndarray, low: int, high: int) -> int:
-    return shift_down(shift_down(_hash(low, high), 32) * len(slots), 32)
+    return shift_down(_hash(low, high), 64 - lowest_bit(len(slots)))
 
 
 @inline
-def _probe(slots: np.ndarray, entries: np.ndarray, slot: int, low: int, high: int) -> tuple[int, int]:
-    """From `slot` on, the first slot that is empty (code -1) or whose entry is these words."""
+def _probe(slots: np.ndarray, entries: np.ndarray, low: int, high: int) -> tuple[int, int]:
+    """The slot and code of these words, or the empty slot for them and -1."""
+    slot = _slot(slots, low, high)
     while True:
         code = slots[u(slot)] - 1
         if code < 0 or (entries[u(2 * code)] == low) & (entries[u(2 * code + 1)] == high):
@@ -62,24 +74,39 @@ def _enter(slots: np.ndarray, entries: np.ndarray, slot: int, code: int, low: in
 
 
 @inline
-def _signature(text: np.ndarray, start: int, size: int) -> tuple[int, int]:
-    low = load_word(text, start)
-    if size <= _SHORT:
-        return low & _MASKS[u(2 * size)], load_word(text, start + 8) & _MASKS[u(2 * size + 1)] | size << 56
-    high = size
-    for at in range(start + 8, start + size - 8, 8):
-        high = _hash(high, load_word(text, at))
-    return low, _hash(high, load_word(text, start + size - 8)) | -1 << 63
+def _bounds(cuts: np.ndarray, records: np.ndarray, field: int, row: int) -> tuple[int, int]:
+    cut = records[u(row)] + field
+    return cuts[u(cut)] + 1, cuts[u(cut + 1)] + 0
 
 
 @inline
-def _is_stored(text: np.ndarray, start: int, size: int, store: np.ndarray, at: int, end: int) -> bool:
-    if end - at != size:
+def _long_hash(text: np.ndarray, start: int, end: int) -> int:
+    """Of all but the first word. Its top bit sets it apart from a short cell's length."""
+    high = _hash(_hash(load_word(text, start + 8), end - start), load_word(text, end - 16))
+    for at in range(start + 16, end - 16, 8):
+        high = _hash(high, load_word(text, at))
+    return _hash(high, load_word(text, end - 8)) | -1 << 63
+
+
+@inline
+def _is_stored(text: np.ndarray, start: int, end: int, store: np.ndarray, at: int, stop: int) -> bool:
+    """Whether two long cells with the same first word are the same."""
+    if stop - at != end - start:
         return False
-    different = load_word(text, start + size - 8) ^ load_word(store, end - 8)
-    for offset in range(8, size - 8, 8):
+    different = load_word(text, start + 8) ^ load_word(store, at + 8)
+    for back in (16, 8):
+        different |= load_word(text, end - back) ^ load_word(store, stop - back)
+    for offset in range(16, end - start - 16, 8):
         different |= load_word(text, start + offset) ^ load_word(store, at + offset)
     return different == 0
+
+
+@inline
+def _store(text: np.ndarray, start: int, end: int, store: np.ndarray, offsets: np.ndarray, code: int) -> None:
+    free = offsets[u(code)]
+    for offset in range(0, end - start, 8):
+        store_word(store, free + offset, load_word(text, start + offset))
+    offsets[u(code + 1)] = free + end - start
 
 
 @kernel(BYTES, INDEXES, INDEXES, INT, INT, INDEXES_OUT, WORDS_OUT, INT, BYTES_OUT, WORDS_OUT, WORDS_OUT,
@@ -98,40 +125,52 @@ def intern_cells(
     scratch: np.ndarray,
     codes: np.ndarray,
 ) -> tuple[int, int]:
-    """Code each record's trimmed cell from `row` on, and append the new ones to `store`.
+    """Code each record's cell from `row` on, and append the new ones to `store`.
 
     Stops early when `entries` may fill up. Returns the next row and the number of entries.
     """
     while row < len(records) and 2 * (count + STRIDE) <= len(entries):
-        stride = min(STRIDE, len(records) - row)
+        stride, long_end = min(STRIDE, len(records) - row), 2 * STRIDE
         for step in range(stride):
-            cut = records[u(row + step)] + field
-            start, end = cuts[u(cut)] + 1, cuts[u(cut + 1)] + 0
-            if text[u(start)] <= SPACE or text[u(end - 1)] <= SPACE:
-                start, end = trim(text, start, end)
-            low, high = _signature(text, start, end - start)
-            slot, at = _slot(slots, low, high), 5 * step
-            prefetch(slots, slot)
-            scratch[u(at)], scratch[u(at + 1)], scratch[u(at + 2)] = slot, low, high
-            scratch[u(at + 3)], scratch[u(at + 4)] = start, end - start
+            start, end = _bounds(cuts, records, field, row + step)
+            size = min(end - start, _SHORT)
+            low = load_word(text, start) & scratch[u(3 * STRIDE + 2 * size)]
+            high = load_word(text, start + 8) & scratch[u(3 * STRIDE + 2 * size + 1)] | size << 56
+            scratch[u(2 * step)], scratch[u(2 * step + 1)] = low, high
+            scratch[u(long_end)] = step
+            long_end += end - start > _SHORT
+        long_steps = scratch[2 * STRIDE : long_end]
+        for step in long_steps:
+            start, end = _bounds(cuts, records, field, row + step)
+            scratch[u(2 * step + 1)] = _long_hash(text, start, end)
         if len(slots) > _SLOTS_IN_CACHE:
             for step in range(stride):
-                prefetch(entries, 2 * slots[u(scratch[u(5 * step)])] - 2)
+                codes[u(row + step)] = slot = _slot(slots, scratch[u(2 * step)], scratch[u(2 * step + 1)])
+                prefetch(slots, slot)
+            for step in range(stride):
+                prefetch(entries, 2 * slots[u(codes[u(row + step)])] - 2)
         for step in range(stride):
-            at = 5 * step
-            low, high = scratch[u(at + 1)], scratch[u(at + 2)]
-            slot, code = _probe(slots, entries, scratch[u(at)], low, high)
-            if (code | high) < 0:
-                start, size = scratch[u(at + 3)], scratch[u(at + 4)]
-                while code >= 0 and not _is_stored(text, start, size, store, offsets[code], offsets[code + 1]):
-                    slot, code = _probe(slots, entries, (slot + 1) & (len(slots) - 1), low, high)
-                if code < 0:
-                    code, count, free = count, count + 1, offsets[u(count)]
-                    _enter(slots, entries, slot, code, low, high)
-                    for offset in range(size):
-                        store[u(free + offset)] = text[u(start + offset)]
-                    offsets[u(count)] = free + size
+            low, high = scratch[u(2 * step)], scratch[u(2 * step + 1)]
+            slot, code = _probe(slots, entries, low, high)
+            if code < 0:
+                code, count = count, count + 1
+                _enter(slots, entries, slot, code, low, high)
+                start, end = _bounds(cuts, records, field, row + step)
+                _store(text, start, end, store, offsets, code)
             codes[u(row + step)] = code
+        if len(slots) > _SLOTS_IN_CACHE:
+            for step in long_steps:
+                prefetch(offsets, codes[u(row + step)])
+            for step in long_steps:
+                prefetch(store, offsets[u(codes[u(row + step)])] + 8)
+        for step in long_steps:
+            start, end = _bounds(cuts, records, field, row + step)
+            code = codes[u(row + step)]
+            if not _is_stored(text, start, end, store, offsets[u(code)], offsets[u(code + 1)]):
+                # Another cell has its hash. A code that no slot leads to will do, since two may share a value.
+                codes[u(row + step)], code, count = count, count, count + 1
+                entries[u(2 * code)], entries[u(2 * code + 1)] = code, _NO_CELL
+                _store(text, start, end, store, offsets, code)
         row += stride
     return row, count
 
@@ -152,7 +191,7 @@ def intern_pairs(
             prefetch(slots, _slot(slots, lows[u(row + 32)], highs[u(row + 32)]))
             prefetch(entries, 2 * slots[u(_slot(slots, lows[u(row + 16)], highs[u(row + 16)]))] - 2)
         low, high = lows[u(row)], highs[u(row)]
-        slot, code = _probe(slots, entries, _slot(slots, low, high), low, high)
+        slot, code = _probe(slots, entries, low, high)
         if code < 0:
             code, count = count, count + 1
             _enter(slots, entries, slot, code, low, high)

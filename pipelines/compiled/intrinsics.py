@@ -6,6 +6,7 @@ stores here are checked like any index.
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -45,27 +46,80 @@ def load_word(_: Any, data: Any, index: Any) -> Any:
 
 
 @intrinsic
-def matches(_: Any, data: Any, index: Any, one: Any, other: Any) -> Any:
-    """A word with bit i set where data[index + i] is `one` or `other`, for 64 bytes."""
+def load_quad(_: Any, data: Any, index: Any) -> Any:
+    """Like `load_word`, for four bytes."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = _pointer(context, builder, data, args[0], args[1], 64, ir.VectorType(_I8, 64))
-        chunk = builder.load(pointer, align=1)
-        hits = [builder.icmp_unsigned("==", chunk, _splat(builder, byte, 64)) for byte in args[2:]]
-        return builder.bitcast(builder.or_(*hits), _I64)
+        return builder.load(_pointer(context, builder, data, args[0], args[1], 4, _I32), align=1)
 
-    return types.int64(data, types.int64, types.uint8, types.uint8), generate
+    return types.int32(data, types.int64), generate
 
 
 @intrinsic
-def store_eight(_: Any, target: Any, at: Any, source: Any, start: Any, offset: Any) -> Any:
-    """target[at : at + 8] = source[start : start + 8] + offset, for 32-bit arrays."""
+def store_word(_: Any, data: Any, index: Any, word: Any) -> Any:
+    """The reverse of `load_word`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(_I32, 8)
-        values = builder.load(_pointer(context, builder, source, args[2], args[3], 8, vector), align=4)
-        moved = builder.add(values, _splat(builder, args[4], 8))
-        builder.store(moved, _pointer(context, builder, target, args[0], args[1], 8, vector), align=4)
+        builder.store(args[2], _pointer(context, builder, data, args[0], args[1], 8, _I64), align=1)
+
+    return types.void(data, types.int64, types.int64), generate
+
+
+def _hits(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    """Four vectors of 16 truths: where data[index : index + 64] is one of a tuple of bytes."""
+    vector = ir.VectorType(_I8, 16)
+    start = _pointer(context, builder, signature.args[0], args[0], args[1], 64, vector)
+    chunks = [builder.load(builder.gep(start, [_I32(at)]), align=1) for at in range(4)]
+    wanted = [_splat(builder, builder.trunc(byte, _I8), 16) for byte in cgutils.unpack_tuple(builder, args[2])]
+    return [reduce(builder.or_, [builder.icmp_unsigned("==", chunk, byte) for byte in wanted]) for chunk in chunks]
+
+
+def _lanes(builder: Any, left: Any, right: Any, numbers: range) -> Any:
+    return builder.shuffle_vector(left, right, ir.VectorType(_I32, len(numbers))(list(numbers)))
+
+
+def _as_word(builder: Any, hits: list[Any]) -> Any:
+    """64 truths as bits. Arm has no instruction for that, and adds weighted neighbours quicker than LLVM's way."""
+    if not builder.module.triple.startswith(("aarch64", "arm64")):
+        halves = [_lanes(builder, *pair, range(32)) for pair in (hits[:2], hits[2:])]
+        return builder.bitcast(_lanes(builder, *halves, range(64)), _I64)
+    vector = ir.VectorType(_I8, 16)
+    pairwise = ir.FunctionType(vector, [vector, vector])
+    add = cgutils.get_or_insert_function(builder.module, pairwise, "llvm.aarch64.neon.addp.v16i8")
+    bits = [builder.and_(builder.sext(hit, vector), vector([1 << lane % 8 for lane in range(16)])) for hit in hits]
+    quarters = builder.call(add, [builder.call(add, bits[:2]), builder.call(add, bits[2:])])
+    words = builder.bitcast(builder.call(add, [quarters, quarters]), ir.VectorType(_I64, 2))
+    return builder.extract_element(words, _I32(0))
+
+
+@intrinsic
+def matches(_: Any, data: Any, index: Any, wanted: Any) -> Any:
+    """A word with bit i set where data[index + i] is in the tuple `wanted`, for 64 bytes."""
+    return types.int64(data, types.int64, wanted), lambda c, builder, s, args: _as_word(
+        builder, _hits(c, builder, s, args)
+    )
+
+
+@intrinsic
+def any_matches(_: Any, data: Any, index: Any, wanted: Any) -> Any:
+    """matches(data, index, wanted) != 0"""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        hits, short = reduce(builder.or_, _hits(context, builder, signature, args)), ir.IntType(16)
+        return builder.icmp_unsigned("!=", builder.bitcast(hits, short), short(0))
+
+    return types.boolean(data, types.int64, wanted), generate
+
+
+@intrinsic
+def store_four(_: Any, target: Any, at: Any, source: Any, start: Any, offset: Any) -> Any:
+    """target[at : at + 4] = source[start : start + 4] + offset, for 32-bit arrays."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(_I32, 4)
+        values = builder.load(_pointer(context, builder, source, args[2], args[3], 4, vector), align=4)
+        moved = builder.add(values, _splat(builder, args[4], 4))
+        builder.store(moved, _pointer(context, builder, target, args[0], args[1], 4, vector), align=4)
 
     return types.void(target, types.int64, source, types.int64, types.int32), generate
 
@@ -104,6 +158,20 @@ def shift_down(_: Any, word: Any, bits: Any) -> Any:
 def wrapping_add(_: Any, word: Any, other: Any) -> Any:
     """word + other where that may overflow, which numba's own + leaves undefined."""
     return types.int64(types.int64, types.int64), lambda c, builder, s, args: builder.add(*args)
+
+
+@intrinsic
+def add_with_carry(_: Any, low: Any, high: Any, more_low: Any, more_high: Any) -> Any:
+    """The low and high words of the sum of two 128-bit numbers, which wraps."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = ir.IntType(128)
+        words = [builder.zext(word, wide) for word in args]
+        total = builder.add(*(builder.or_(words[at], builder.shl(words[at + 1], wide(64))) for at in (0, 2)))
+        halves = [builder.trunc(half, _I64) for half in (total, builder.lshr(total, wide(64)))]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(types.int64, 2)(*[types.int64] * 4), generate
 
 
 def word_of(pattern: int) -> int:

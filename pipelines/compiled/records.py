@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipelines.compiled.compiler import BYTES, INDEXES, INDEXES_OUT, INT, inline, kernel, rare
-from pipelines.compiled.cuts import CR, ENDS_RECORD, LF, starts_with_bom, unwrap
+from pipelines.compiled.compiler import BYTES, INDEXES, INDEXES_OUT, INT, apart, inline, kernel
+from pipelines.compiled.cuts import CR, ENDS_RECORD, LF, QUOTE, starts_with_bom, unwrap
 from pipelines.compiled.intrinsics import load_word, u
 
 RECORD, BLANK, WRONG_WIDTH, TOTALS, HEADER = range(5)
@@ -23,7 +23,47 @@ def _cell(text: np.ndarray, cuts: np.ndarray, cut: int) -> tuple[int, int]:
 
 @inline
 def _may_be_odd(text: np.ndarray, starters: np.ndarray, start: int) -> bool:
-    return starters[u(load_word(text, start) & 0xFFFF)] != 0
+    word = load_word(text, start)
+    if not starters[u(word & 0xFFFF)]:
+        return False
+    word >>= 8 * (word & 0xFF == QUOTE)
+    return starters[u(0x10000 + (word & 0xFFFF))] & starters[u(0x20000 + (word >> 16 & 0xFFFF))] != 0
+
+
+@inline
+def _has_even_rows(text: np.ndarray, kinds: np.ndarray, cuts: np.ndarray, cut: int, last: int, width: int) -> bool:
+    ends = ENDS_RECORD
+    for row in range(1, (last - cut) // width + 1):
+        ends &= kinds[text[u(cuts[u(cut + row * width)])]]
+    return ends != 0
+
+
+@inline
+def _take_ordinary(
+    text: np.ndarray,
+    cuts: np.ndarray,
+    cut: int,
+    rows: int,
+    width: int,
+    labels: np.ndarray,
+    starters: np.ndarray,
+    records: np.ndarray,
+) -> int:
+    """Of some rows that all have this width, how many in a row are plainly records. Those are appended."""
+    label = labels[len(labels) - 1] + 0 if len(labels) else 0
+    for row in range(rows):
+        if (
+            _may_be_odd(text, starters, cuts[u(cut)] + 1)
+            or (label
+            and _may_be_odd(text, starters, cuts[u(cut + label)] + 1))
+        ):
+            return row
+        for other in range(1, len(labels) - 1):
+            if _may_be_odd(text, starters, cuts[u(cut + labels[u(other)])] + 1):
+                return row
+        records[u(row)] = cut
+        cut += width
+    return rows
 
 
 @inline
@@ -39,7 +79,7 @@ def _is_word(text: np.ndarray, start: int, end: int, words: np.ndarray, bounds: 
     return True
 
 
-@rare
+@apart
 def _classify(
     text: np.ndarray,
     cuts: np.ndarray,
@@ -78,7 +118,7 @@ def _classify(
     return RECORD if width >= narrowest and filled <= widest else WRONG_WIDTH
 
 
-@kernel(BYTES, BYTES, INDEXES, INT, INT, INT, INT, INT, INDEXES, BYTES, BYTES, INDEXES, INT,
+@kernel(BYTES, BYTES, INDEXES, INT, INT, INT, INT, INT, INT, INDEXES, BYTES, BYTES, INDEXES, INT,
         INDEXES_OUT, INT, INDEXES_OUT, INT)  # fmt: skip
 def find_records(
     text: np.ndarray,
@@ -86,6 +126,7 @@ def find_records(
     cuts: np.ndarray,
     cut: int,
     last: int,
+    lines: int,
     stop: int,
     narrowest: int,
     widest: int,
@@ -101,23 +142,31 @@ def find_records(
 ) -> tuple[int, int, int]:
     """Append the first cut of each record that starts before `stop`, from `cut` on.
 
-    `labels` are the fields in which a totals word counts, field 0 first. `words` holds the totals
-    words and then the header's cells, between `bounds`. `starters` marks each pair of bytes with which
-    a blank cell or such a word can begin. Returns the first cut not consumed, and the two new counts.
+    The text has `lines` line ends. `labels` are the fields in which a totals word counts, field 0 first. `words` holds the totals
+    words and then the header's cells, between `bounds`. `starters` has bits for a cell's first two bytes and
+    for its next two, which share one where it may be blank or such a word.
+    Returns the first cut not consumed, and the two new counts.
     """
     while last > cut and not kinds[text[u(cuts[u(last)])]] & ENDS_RECORD:
         last -= 1
+    # If each line end stands where a full row would end, no row needs measuring.
+    even = (
+        cuts[u(last)] < stop
+        and (widest == 1 or last - cut == lines * widest)
+        and _has_even_rows(text, kinds, cuts, cut, last, widest)
+    )
     while cut < last and cuts[u(cut)] + 1 < stop:
         end = cut + 1
         while not kinds[text[u(cuts[u(end)])]] & ENDS_RECORD:
             end += 1
         width = end - cut
-        odd = width != widest or _may_be_odd(text, starters, cuts[u(cut)] + 1)
-        for label in range(1, len(labels)):
-            odd = odd or _may_be_odd(text, starters, cuts[u(cut + labels[u(label)])] + 1)
-        kind = RECORD
-        if odd:
-            kind = _classify(text, cuts, cut, width, narrowest, widest, labels, starters, words, bounds, totals_words)
+        if width == widest:
+            rows = (last - cut) // width if even else 1
+            taken = _take_ordinary(text, cuts, cut, rows, width, labels, starters, records[count:])
+            if taken:
+                cut, count = cut + taken * width, count + taken
+                continue
+        kind = _classify(text, cuts, cut, width, narrowest, widest, labels, starters, words, bounds, totals_words)
         if kind == RECORD:
             records[u(count)] = cut
             count += 1

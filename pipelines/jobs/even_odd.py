@@ -2,7 +2,7 @@ import polars as pl
 
 from pipelines import Count, Job, Sum, Whole
 
-is_odd = (pl.col("number") & 1) == 1
+is_odd = (pl.col("number").cast(pl.Int8, wrap_numerical=True) & 1) == 1  # the lowest byte is enough
 
 
 def name_the_parities(table: pl.DataFrame) -> pl.DataFrame:

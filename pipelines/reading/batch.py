@@ -17,10 +17,17 @@ class CodeBook(Protocol):
     @property
     def values(self) -> pl.Series: ...
 
+    @property
+    def size(self) -> int: ...
+
 
 @dataclass
 class FixedBook:
     values: pl.Series
+
+    @property
+    def size(self) -> int:
+        return len(self.values)
 
 
 @dataclass

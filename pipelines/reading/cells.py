@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from pipelines.columns import Column, Date, Number, Whole
-from pipelines.compiled.code_table import CellTable
-from pipelines.compiled.cuts import MARGIN, QUOTE
-from pipelines.compiled.numbers import read_numbers
+from pipelines.compiled.code_table import CellTable, grown
+from pipelines.compiled.cuts import MARGIN, QUOTE, SPACE
+from pipelines.compiled.numbers import SCRATCH_BYTES, read_numbers
 from pipelines.errors import TooManyDigitsError
-from pipelines.expressions import exact
+from pipelines.expressions import decimal_text
 from pipelines.limits import DIGITS
 from pipelines.options import Options
 from pipelines.reading import spellings
@@ -81,6 +81,10 @@ class Dictionary:
     def values(self) -> pl.Series:
         return self.entries["value"]
 
+    @property
+    def size(self) -> int:
+        return self._table.count
+
     def code(self, cells: Cells) -> np.ndarray:
         table, known = self._table, self._table.count
         codes = table.code_cells(cells.text, cells.cuts, cells.records, cells.field)
@@ -97,7 +101,7 @@ class Dictionary:
         strings, valid = decoded(self._table.store, offsets[:-1], offsets[1:])
         stored = self._table.store[offsets[0] : offsets[-1]]
         quoting = self._quoting and bool((stored == QUOTE).any())
-        if quoting or stored.max(initial=0) > 127:  # the kernel has trimmed plain ASCII
+        if quoting or stored.view(np.int8).min(initial=127) <= SPACE:  # bare ASCII words are clean
             strings = spellings.clean_text(strings, quoting)
         entries = self._read(strings)
         if not stored.all():
@@ -121,6 +125,9 @@ class ColumnReader:
     def __init__(self, column: Column, options: Options) -> None:
         self._column, self._options = column, options
         self._dictionaries: dict[tuple[bool, str | None], Dictionary] = {}
+        # A batch is added up before the next is read, and fresh pages would cost more than the conversion.
+        self._buffers = [np.zeros(0, kind) for kind in (np.int64, np.uint8, np.int32)]
+        self._scratch = np.zeros(SCRATCH_BYTES, np.uint8)
         self._places = 0  # never shrinks, so that a column's type seldom changes
 
     def read(self, cells: Cells, mark: str | None = None) -> Converted:
@@ -155,40 +162,48 @@ class ColumnReader:
 
     def _read_numbers(self, column: Number, cells: Cells, mark: str | None) -> Converted:
         count = len(cells.records)
-        plain, places, others = np.empty(count, np.int64), np.empty(count, np.uint8), np.empty(count, np.int32)
-        others = others[: read_numbers(*cells[:4], ord(mark or "."), plain, places, others)]
-        if not len(others):
-            return self._scaled(column, pl.Series(plain), places, None)
+        self._buffers = [grown(buffer, count, 0) for buffer in self._buffers]
+        plain, places, others = (buffer[:count] for buffer in self._buffers)
+        other_count, signed = read_numbers(*cells[:4], ord(mark or "."), self._scratch, plain, places, others)
+        if not other_count:
+            return self._scaled(column, pl.Series(plain), places, None, signed)
+        others = others[:other_count]
         dictionary = self._dictionary(cells.quoting, mark)
         codes = dictionary.code(cells._replace(records=cells.records[others]))
-        found = dictionary.entries.select("digits", "places")[codes]
-        places[others] = found["places"].to_numpy()
-        spelt = narrowed(found["digits"])
+        known = dictionary.entries
+        places[others] = known["places"].to_numpy()[codes]
+        spelt = narrowed(narrowed(known["digits"]).gather(codes.view(np.uint32)))
         reasons = dictionary.reasons(codes)
         if reasons is not None:
             reasons = pl.repeat(None, count, dtype=pl.String, eager=True).scatter(others, reasons)
-        return self._scaled(column, pl.Series(plain).cast(spelt.dtype).scatter(others, spelt), places, reasons)
+        digits = pl.Series(plain).cast(spelt.dtype).scatter(others, spelt)
+        return self._scaled(column, digits, places, reasons)
 
-    def _scaled(self, column: Number, digits: pl.Series, places: np.ndarray, reasons: pl.Series | None) -> Converted:
+    def _scaled(
+        self, column: Number, digits: pl.Series, places: np.ndarray, reasons: pl.Series | None, signed: bool = True
+    ) -> Converted:
         """Bring numbers with different places to one scale, and hold them to the column's rules."""
         missing = digits.is_null() if digits.has_nulls() else None
         self._places = max(self._places, int(places.max(initial=0)))
-        number = Scaled(_shifted(digits, self._places, places), self._places)
-        value = pl.col("value")
-        rules = {}
+        number = Scaled(_shifted(digits, self._places, places) if self._places else digits, self._places)
         if isinstance(column, Whole) and self._places:
-            rules["is not a whole number"] = value % 1 != 0
-        if column.minimum is not None and (number.digits.min() or 0) < column.minimum * 10**self._places:  # type: ignore[operator]
-            rules[f"is less than {column.minimum}"] = value < column.minimum
-        for complaint, broken in rules.items():
-            frame = number.series().to_frame("value")
-            found = pl.when(broken).then(spellings.quoted(value.cast(pl.String)) + f" {complaint}")
-            found = found if reasons is None else pl.coalesce(pl.lit(reasons), found)
-            reasons = frame.select(exact(found, frame.schema)).to_series()
+            unit = _POWERS.slice(self._places, 1)
+            reasons = _with_complaint(reasons, number, number.digits % narrowed(unit) != 0, "is not a whole number")
+        if column.minimum is not None and (column.minimum > 0 or (signed and (digits.min() or 0) < 0)):  # type: ignore[operator]
+            too_low = number.series().to_frame("value").select(pl.col("value") < column.minimum).to_series()
+            reasons = _with_complaint(reasons, number, too_low, f"is less than {column.minimum}")
         if isinstance(column, Whole):
-            unit, self._places = _POWERS.slice(self._places, 1), 0
-            number = Scaled(narrowed(number.digits // unit) if number.places else number.digits, None)
+            self._places = 0
+            number = Scaled(narrowed(number.digits // narrowed(unit)) if number.places else number.digits, None)
         return Converted(number, reasons, missing)
+
+
+def _with_complaint(reasons: pl.Series | None, number: Scaled, broken: pl.Series, complaint: str) -> pl.Series | None:
+    if not broken.any():
+        return reasons
+    texts = pl.select(spellings.quoted(decimal_text(pl.lit(number.filter(broken).series()))) + f" {complaint}")
+    found = pl.repeat(None, len(broken), dtype=pl.String, eager=True).scatter(broken.arg_true(), texts.to_series())
+    return found if reasons is None else reasons.fill_null(found)
 
 
 def _read_text(strings: pl.Series) -> pl.DataFrame:

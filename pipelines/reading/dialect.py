@@ -83,16 +83,20 @@ class Watch(NamedTuple):
 def watch_for(dialect: Dialect) -> Watch:
     totals = [word.encode() for word in TOTALS_WORDS + (GRAND,) * dialect.splitting.many] if dialect.labels else []
     words = [*totals, *(cell.lower() for cell in dialect.header)]
-    starters = np.zeros((256, 256), np.uint8)  # [second byte, first byte]
+    starters = np.zeros((2, 256, 256), np.uint8)  # [pair, its second byte, its first byte]
     if dialect.splitting != LINES:
-        starters[:, [*range(SPACE + 1), QUOTE, *dialect.splitting.separator.encode()]] = 1
-        starters[0xBB, 0xEF] = 1  # a BOM
-    for word in filter(None, words[: len(totals) + 1]):
-        seconds = list(word[1:2] + word[1:2].upper()) or list(range(256))
-        starters[np.ix_(seconds, [word[0], word.upper()[0]])] = 1
+        starters[0, :, [*range(SPACE + 1), QUOTE, *dialect.splitting.separator.encode()]] = 1
+        starters[0, 0xBB, 0xEF] = starters[1] = 1  # a BOM
+    for number, word in enumerate(dict.fromkeys(word[:4] for word in words[: len(totals) + 1] if word)):
+        # Any byte may follow a short word.
+        cases = [list(byte + byte.upper()) or range(256) for byte in (word[at : at + 1] for at in range(4))]
+        for pair in (0, 1):
+            starters[pair][np.ix_(cases[2 * pair + 1], cases[2 * pair])] |= 2 << number % 7
+    first_pairs = starters[0].copy()
+    first_pairs[:, QUOTE] = starters[0].any(axis=0)
     return Watch(
         np.array(dialect.labels, np.int32),
-        starters.ravel(),
+        np.append(first_pairs, starters),
         np.frombuffer(b"".join(words), np.uint8),
         np.cumsum([0, *map(len, words)], dtype=np.int32),
         len(totals),

@@ -16,8 +16,10 @@ from pipelines.reading.dialect import LINES, Dialect, Splitting, byte_kinds, wat
 from pipelines.reading.manifest import SourceFile
 from pipelines.reading.streams import Stream
 
-STEP_BYTES = 2**18  # read and cut at once, while it is in the processor's cache
-BATCH_BYTES = 2**22
+STEP_BYTES = 2**19  # read and cut at once, while it is in the processor's cache
+# A batch ends at either bound: large enough that Python's share of the time is small.
+BATCH_BYTES = 2**24
+_BATCH_RECORDS = 400_000
 _OVERSHOOT = 2**10
 _NO_STOP = 2**62
 
@@ -125,7 +127,7 @@ class Scanner:
                 end += 1
             text[end] = 0
             pending = self._consume(piece, end, stop, at_end)
-            if self._used > self._batch_bytes:
+            if self._used > self._batch_bytes or self._record_count > _BATCH_RECORDS:
                 rest = text[self._used : self._used + pending].copy()
                 yield from self.flush()
                 text[self._used : self._used + pending] = rest
@@ -139,7 +141,7 @@ class Scanner:
         visible = end - int(end > start and text[end - 1] == CR)  # an LF may follow it
         last, lines, opened, flawed = dialect.splitting.find_cuts(text, start, visible, self._cuts, self._cut)
         self._cut, self._record_count, self._aside_count = find_records(
-            text, byte_kinds(dialect.splitting), self._cuts, self._cut, last, start + stop - piece.position,
+            text, byte_kinds(dialect.splitting), self._cuts, self._cut, last, lines, start + stop - piece.position,
             dialect.narrowest, dialect.widest, *watch_for(dialect),
             self._records, self._record_count, self._aside, self._aside_count,
         )  # fmt: skip

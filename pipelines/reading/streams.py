@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from pipelines.errors import InputError, TallyflowError
+from pipelines.reading.local_file import LocalFile
 from pipelines.reading.manifest import SourceFile, local_stamp, remote_stamp
 from pipelines.storage import Storage
 
@@ -134,7 +135,7 @@ def _open_unchanged(file: SourceFile, storage: Storage) -> Iterator[Stream]:
 
     try:
         with storage.failures("read", file.name):
-            raw = io.FileIO(file.path) if system is None else system.open(file.path, "rb", block_size=_RANGE_BYTES)
+            raw = LocalFile(file.path) if system is None else system.open(file.path, "rb", block_size=_RANGE_BYTES)
         with raw:
             yield raw
     except TallyflowError:

@@ -7,7 +7,19 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pipelines.compiled.accumulate import COUNT, FULL_WIDTH, MAX, MIN, ROWS, SUM, accumulate
+from pipelines.compiled.accumulate import (
+    ABSENT,
+    FULL_WIDTH,
+    MAX,
+    MAX_HIGH,
+    MIN,
+    MIN_HIGH,
+    ROWS,
+    SUM,
+    SUM_HIGH,
+    Shape,
+    adder,
+)
 from pipelines.compiled.code_table import grown
 from pipelines.errors import TooManyDigitsError
 from pipelines.measures import Base
@@ -16,7 +28,8 @@ from pipelines.reducing import partial
 from pipelines.reducing.groups import Groups, form_of
 from pipelines.reducing.words import NO_WORDS, from_words, to_words
 
-ALL_VALID = np.zeros(0, bool)
+_ALL_VALID = np.zeros(0, bool)
+_CACHE_BYTES = 2**18
 
 
 class Addend(NamedTuple):
@@ -25,20 +38,68 @@ class Addend(NamedTuple):
     name: str
     needs: Base
     digits: pl.Series | None = None
-    valid: np.ndarray = ALL_VALID
+    valid: pl.Series | None = None
     counts_rows: bool = False
 
-    @property
-    def width(self) -> int:
-        return FULL_WIDTH if Base.EXTREMES in self.needs else MIN
+
+class _State:
+    """The words that the kernel keeps for one addend, a row for each group."""
+
+    def __init__(self, addend: Addend) -> None:
+        self.name, self.needs, self.counts_rows = addend.name, addend.needs, addend.counts_rows
+        self._extremes, self._wide = Base.EXTREMES in addend.needs, False
+        self._width = FULL_WIDTH if self._extremes else MIN
+        self._words = NO_WORDS
+
+    def table(self, groups: int) -> np.ndarray:
+        self._words = grown(self._words, groups * self._width, len(self._words))
+        return self._words.reshape(-1, self._width)[:groups]
+
+    def add(self, rows: int, groups: np.ndarray, group_count: int, addend: Addend) -> None:
+        table = self.table(group_count)
+        if addend.digits is None and not len(groups):  # Polars counts its own bits quicker than it unpacks them
+            table[0, [ROWS, ABSENT]] += rows, 0 if addend.valid is None else rows - int(addend.valid.sum())
+            return
+        valid = _ALL_VALID if addend.valid is None else addend.valid.to_numpy()
+        lows, highs = (NO_WORDS, NO_WORDS) if addend.digits is None else to_words(addend.digits)
+        if len(highs) and not self._wide:
+            self._widen(table)
+        if self._wide and not len(highs):
+            highs = lows >> 63
+        shape = Shape(
+            group_bytes=groups.itemsize if len(groups) else 0,
+            value_words=bool(len(lows)) + self._wide,
+            masked=addend.valid is not None,
+            extremes=self._extremes,
+            beyond_cache=table.nbytes > _CACHE_BYTES,
+        )
+        if adder(shape)(rows, groups, lows, highs, valid, self._words):
+            raise TooManyDigitsError
+
+    def _widen(self, table: np.ndarray) -> None:
+        if self._extremes:
+            table[:, [MIN_HIGH, MAX_HIGH]] = table[:, [MIN, MAX]] >> 63
+        self._wide = True
+
+    def columns(self, table: np.ndarray) -> dict[str, pl.Series]:
+        """The bases in some rows of the state's table."""
+        counts, bases = table[:, ROWS] - table[:, ABSENT], {}
+        if Base.COUNT in self.needs:
+            bases["count"] = pl.Series(counts)
+        if Base.SUM in self.needs:
+            bases["sum"] = from_words(table[:, SUM], table[:, SUM_HIGH])
+        if self._extremes:
+            for base, low, high in (("min", MIN, MIN_HIGH), ("max", MAX, MAX_HIGH)):
+                extremes = from_words(table[:, low], table[:, high]) if self._wide else pl.Series(table[:, low].copy())
+                bases[base] = extremes if counts.all() else extremes.scatter(np.flatnonzero(counts == 0), None)
+        return {self.name.format(base): series for base, series in bases.items()}
 
 
 class Accumulator:
     def __init__(self, key_names: list[str], keys: list[Values]) -> None:
         self._key_names = key_names
         self._groups = Groups([form_of(values) for values in keys])
-        self._count = 1
-        self._states: dict[str, tuple[Addend, np.ndarray]] = {}
+        self._states: dict[str, _State] = {}
 
     def accepts(self, keys: list[Values]) -> bool:
         return all(
@@ -48,33 +109,18 @@ class Accumulator:
 
     def add(self, rows: int, keys: list[Values], addends: list[Addend]) -> None:
         groups = self._groups.number(keys)
-        self._count = max(self._count, int(groups.max(initial=0)) + 1)
         for addend in addends:
-            state = self._states[addend.name][1] if addend.name in self._states else NO_WORDS
-            state = grown(state, self._count * addend.width, len(state))
-            self._states[addend.name] = addend._replace(digits=None, valid=ALL_VALID), state
-            lows, highs = (NO_WORDS, NO_WORDS) if addend.digits is None else to_words(addend.digits)
-            if accumulate(rows, groups, lows, highs, addend.valid, state, addend.width):
-                raise TooManyDigitsError
+            if addend.name not in self._states:
+                self._states[addend.name] = _State(addend)
+            self._states[addend.name].add(rows, groups, self._groups.count, addend)
 
     def frame(self) -> pl.DataFrame:
         """A row for each group that had a record."""
-        states = [
-            (addend, grown(state, self._count * addend.width, len(state)).reshape(-1, addend.width))
-            for addend, state in self._states.values()
-        ]
-        rows = sum(state[: self._count, ROWS] for addend, state in states if addend.counts_rows)
+        tables = {state: state.table(self._groups.count) for state in self._states.values()}
+        rows = np.sum([table[:, ROWS] for state, table in tables.items() if state.counts_rows], axis=0)
         seen = np.flatnonzero(rows)
         columns = dict(zip(self._key_names, self._groups.keys_of(seen), strict=True))
-        columns[partial.ROWS] = pl.Series(np.asarray(rows)[seen])
-        for addend, state in states:
-            if Base.COUNT in addend.needs:
-                columns[addend.name.format("count")] = pl.Series(state[seen, COUNT])
-            if Base.SUM in addend.needs:
-                columns[addend.name.format("sum")] = from_words(state[seen, SUM], state[seen, SUM + 1])
-            if Base.EXTREMES in addend.needs:
-                empty = np.flatnonzero(state[seen, COUNT] == 0)
-                for base, at in (("min", MIN), ("max", MAX)):
-                    extremes = from_words(state[seen, at], state[seen, at + 1])
-                    columns[addend.name.format(base)] = extremes.scatter(empty, None)
+        columns[partial.ROWS] = pl.Series(rows[seen])
+        for state, table in tables.items():
+            columns |= state.columns(table if len(seen) == len(table) else table[seen])
         return pl.DataFrame(columns)

@@ -19,6 +19,7 @@ class _TextBook:
     """Codes for text that an expression or a mapper has made."""
 
     def __init__(self) -> None:
+        self.size = 0
         self._categories = pl.Categories.random()
         self._coded = pl.Series(dtype=pl.Categorical(self._categories))  # Polars forgets unused categories
 
@@ -28,7 +29,9 @@ class _TextBook:
 
     def code(self, series: pl.Series) -> np.ndarray:
         self._coded = series.cast(pl.String).fill_null("").cast(self._coded.dtype)
-        return self._coded.to_physical().to_numpy().view(np.int32)
+        codes = self._coded.to_physical().to_numpy().view(np.int32)
+        self.size = max(self.size, int(codes.max()) + 1)
+        return codes
 
 
 class _NumberBook:
@@ -36,6 +39,10 @@ class _NumberBook:
 
     def __init__(self, dtype: pl.DataType) -> None:
         self._dtype, self._table = dtype, CodeTable()
+
+    @property
+    def size(self) -> int:
+        return self._table.count
 
     @property
     def values(self) -> pl.Series:
@@ -80,6 +87,11 @@ class Groups:
         self._books = [self._book_for(form) for form in forms]
         self._pairings = [CodeTable() for _ in forms[1:]]
 
+    @property
+    def count(self) -> int:
+        """More than any group's number so far."""
+        return self._pairings[-1].count if self._pairings else self._books[0].size if self._books else 1
+
     @staticmethod
     def _book_for(form: object) -> CodeBook:
         if not isinstance(form, pl.DataType):
@@ -103,7 +115,7 @@ class Groups:
         series = values.digits if isinstance(values, Scaled) else values
         if isinstance(book, _TextBook | _NumberBook):
             return book.code(series)
-        return series.cast(pl.Int32).fill_null(2).to_numpy()
+        return series.cast(pl.UInt8).fill_null(2).to_numpy()
 
     def keys_of(self, groups: np.ndarray) -> list[pl.Series]:
         codes = []

@@ -116,7 +116,7 @@ def _trimmed(series: pl.Series) -> pl.Series:
     """Decimals with the fewest places that hold them all, however many the batches happened to have."""
     digits, places = narrowed(series.to_physical()) if series.dtype.is_decimal() else series, scale_of(series.dtype)
     while places and _ends_in_zero(digits):
-        digits, places = digits // 10, places - 1
+        digits, places = digits // pl.Series([10]), places - 1
     return series if places == scale_of(series.dtype) else as_decimal(digits, places)
 
 

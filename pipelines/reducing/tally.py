@@ -13,7 +13,7 @@ from pipelines.expressions import exact
 from pipelines.job import Job, Operand
 from pipelines.measures import Base
 from pipelines.reading.batch import Batch, Scaled, Values, as_series, magnitude, narrowed
-from pipelines.reducing.accumulator import ALL_VALID, Accumulator, Addend
+from pipelines.reducing.accumulator import Accumulator, Addend
 from pipelines.reducing.partial import TOTALS, VALUE, Partial, key_column, merge
 from pipelines.reducing.words import places_of, to_digits
 
@@ -126,15 +126,14 @@ def _valid(values: Values | None, admitted: pl.Series | None, counted: bool = Tr
 
 def _addends(index: int, operand: Operand, values: Values | None, admitted: pl.Series | None) -> Iterator[Addend]:
     valid = _valid(values, admitted)
-    mask = ALL_VALID if valid is None else valid.to_numpy()
     if values is None or not operand.needs & (Base.SUM | Base.EXTREMES):
-        yield Addend(f"{index}:{{}}:whole", Base.COUNT, valid=mask)
+        yield Addend(f"{index}:{{}}:whole", Base.COUNT, valid=valid)
         return
     digits, unit = to_digits(values)
-    yield Addend(f"{index}:{{}}:{unit}", operand.needs, digits, mask)
+    yield Addend(f"{index}:{{}}:{unit}", operand.needs, digits, valid)
     if Base.SQUARES in operand.needs:
         for power, part in _squares(digits):
-            yield Addend(f"{index}:squares:{power - 2 * places_of(unit)}/{unit}", Base.SUM, part, mask)
+            yield Addend(f"{index}:squares:{power - 2 * places_of(unit)}/{unit}", Base.SUM, part, valid)
 
 
 def _squares(digits: pl.Series) -> Iterator[tuple[int, pl.Series]]:
@@ -142,7 +141,7 @@ def _squares(digits: pl.Series) -> Iterator[tuple[int, pl.Series]]:
     rest, limbs = digits.abs(), []
     for _ in range(-(-len(str(magnitude(digits))) // _LIMB_DIGITS)):
         limbs.append(narrowed(rest % pl.Series([10**_LIMB_DIGITS])))
-        rest //= 10**_LIMB_DIGITS
+        rest //= pl.Series([10**_LIMB_DIGITS])
     for place in range(2 * len(limbs) - 1):
         terms = [limb * limbs[place - at] for at, limb in enumerate(limbs) if 0 <= place - at < len(limbs)]
         yield place * _LIMB_DIGITS, functools.reduce(pl.Series.__add__, terms)

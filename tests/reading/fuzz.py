@@ -24,7 +24,7 @@ import numpy as np
 
 from pipelines import Count, Job, Text
 from pipelines.compiled.cuts import MARGIN, count_lines
-from pipelines.compiled.numbers import PLAIN_DIGITS, read_numbers
+from pipelines.compiled.numbers import PLAIN_DIGITS, SCRATCH_BYTES, read_numbers
 from pipelines.compiled.records import ASIDE_SIZE, HEADER, TOTALS, WRONG_WIDTH, find_records
 from pipelines.errors import InputError, TooManyDigitsError
 from pipelines.options import Options
@@ -80,7 +80,8 @@ def check_kernels(data, splitting):
 def _check_numbers(every_cell, cells):
     digits, places, others = (np.empty(len(cells), kind) for kind in (np.int64, np.uint8, np.int32))
     for mark, marks_as_points in {".": b".?", ",": b"?.", EITHER_MARK: b"??"}.items():
-        left = set(others[: read_numbers(*every_cell[:4], ord(mark), digits, places, others)].tolist())
+        count, _ = read_numbers(*every_cell[:4], ord(mark), np.zeros(SCRATCH_BYTES, np.uint8), digits, places, others)
+        left = set(others[:count].tolist())
         for row, cell in enumerate(cells):
             spelt = b"" if cell.startswith(oracle.BOM) else oracle.bare(cell)
             spelt = spelt.translate(bytes.maketrans(b".,", marks_as_points))
@@ -104,8 +105,9 @@ def _check_records(text, cuts, splitting, cells, firsts):
     rows = list(itertools.pairwise(firsts))
     records, aside = np.empty(len(rows), np.int32), np.empty(ASIDE_SIZE * len(rows), np.int32)
     _, count, aside_count = find_records(
-        text, byte_kinds(splitting), cuts, 0, len(cuts) - 1, len(text), 2, 3, *watch_for(dialect), records, 0, aside, 0
-    )
+        text, byte_kinds(splitting), cuts, 0, len(cuts) - 1, count_lines(text, MARGIN, len(text) - MARGIN), len(text),
+        2, 3, *watch_for(dialect), records, 0, aside, 0,
+    )  # fmt: skip
     names = {TOTALS: "totals", HEADER: "header", WRONG_WIDTH: "wrong width"}
     found = {first: names[kind] for kind, first, _ in aside.reshape(-1, ASIDE_SIZE)[:aside_count].tolist()}
     found |= dict.fromkeys(records[:count].tolist(), "record")

@@ -45,7 +45,7 @@ def make_request(
         inputs = [inputs]
     return Request(
         job=job,
-        inputs=settings.inputs if inputs is None else tuple(map(os.fspath, inputs)),
+        inputs=settings.inputs if inputs is None else tuple(os.fspath(location) for location in inputs),
         options=settings.options.updated(options or {}),
         storage=Storage(storage_options or {}),
         cache=workspace.cache,

@@ -13,8 +13,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic as numba_intrinsic
 
+intrinsic: Any = numba_intrinsic  # callers leave out an intrinsic's first argument
 # An unsigned index spares numba's test for a negative one.
 u: Any = np.uint64
 

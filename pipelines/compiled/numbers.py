@@ -6,6 +6,8 @@ follow have no branches and keep to narrow types, so the compiler makes each ins
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from pipelines.compiled.compiler import BYTES, BYTES_OUT, INDEXES, INDEXES_OUT, INT, WORDS_OUT, apart, inline, kernel
@@ -15,7 +17,9 @@ from pipelines.compiled.intrinsics import load_quad, u
 PLAIN_DIGITS = 18
 _STRIDE, _MOST_QUADS = 512, 5
 _PLUS, _MINUS, _ZERO = b"+-0"
-u8, u16, u32 = np.uint8, np.uint16, np.uint32
+u8: Any = np.uint8
+u16: Any = np.uint16
+u32: Any = np.uint32
 _NO_MARK = u8(255)
 
 # The scratch arrays have rows with an item for each cell of the stride. These are the rows of `notes`.

@@ -142,9 +142,10 @@ def find_records(
 ) -> tuple[int, int, int]:
     """Append the first cut of each record that starts before `stop`, from `cut` on.
 
-    The text has `lines` line ends. `labels` are the fields in which a totals word counts, field 0 first. `words` holds the totals
-    words and then the header's cells, between `bounds`. `starters` has bits for a cell's first two bytes and
-    for its next two, which share one where it may be blank or such a word.
+    The text has `lines` line ends. `labels` are the fields in which a totals word counts, field 0 first.
+    `words` holds the totals words and then the header's cells, between `bounds`. `starters` is three tables by
+    pairs of bytes. The first marks how a blank cell or such a word may start. The others have bits for a cell's
+    first and second pair, past any quote, and share one only for such a cell.
     Returns the first cut not consumed, and the two new counts.
     """
     while last > cut and not kinds[text[u(cuts[u(last)])]] & ENDS_RECORD:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -66,7 +66,8 @@ def as_series(values: Values) -> pl.Series:
 
 
 def magnitude(digits: pl.Series) -> int:
-    return max(abs(digits.min() or 0), abs(digits.max() or 0))  # type: ignore[arg-type]
+    ends: list[Any] = [digits.min(), digits.max()]
+    return max(abs(end or 0) for end in ends)
 
 
 def narrowed(digits: pl.Series) -> pl.Series:

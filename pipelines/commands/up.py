@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import argparse
 
-from pipelines.workspace import Workspace
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--port", type=_port, default=8080, metavar="N", help="Airflow's port. Default: 8080.")
@@ -15,9 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    from pipelines.orchestration.stack.environment import find_workspace
     from pipelines.orchestration.stack.launcher import run_stack
 
-    run_stack(Workspace.find(), arguments.port, arguments.dashboard_port)
+    run_stack(find_workspace(), arguments.port, arguments.dashboard_port)
 
 
 def _port(text: str) -> int:

@@ -17,9 +17,9 @@ from pipelines.reading.manifest import Manifest, find_files
 
 
 class FileArrival(BaseEventTrigger):
-    """Fires with the digest of each settled listing that is not the one last published.
+    """Fires with the digest of each new settled listing, and at its start if that is not the one last published.
 
-    It stores nothing itself, so no crash can lose an event, and what arrived while it was down fires when it starts.
+    It stores nothing itself, so neither a crash nor a time when it is down can lose an arrival.
     """
 
     def __init__(self, inputs: list[str], connection: str | None, settle: int) -> None:
@@ -38,7 +38,7 @@ class FileArrival(BaseEventTrigger):
             digest = await asyncio.to_thread(self._settled_digest, settling)
             spent_before, spent = spent, time.monotonic() - began
             if digest not in (None, seen):
-                if digest != await self._published_digest():
+                if seen is not None or digest != await self._published_digest():
                     yield TriggerEvent(digest)
                 seen = digest
             # Listings that are slow again and again, as of very many files, must not keep a core busy.

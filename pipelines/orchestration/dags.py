@@ -28,7 +28,7 @@ from pipelines.orchestration.arrival import FileArrival
 from pipelines.orchestration.assets import input_asset, output_asset
 from pipelines.orchestration.form import form_fields
 from pipelines.orchestration.job_run import JobRun
-from pipelines.orchestration.stage import TAG, Stage, verbatim
+from pipelines.orchestration.stage import TAG, Stage
 from pipelines.workspace import SETTINGS_FILE, Workspace
 
 
@@ -87,8 +87,9 @@ def _or_broken(name: str, build: Callable[[], DAG]) -> DAG:
 
     usable = JOB_NAME.fullmatch(name) or name == overview.DAG_ID
     dag_id = name if usable else "broken." + hashlib.sha256(printable(name).encode()).hexdigest()[:8]
-    shown = {"dag_display_name": f"{printable(name)} (broken)", "doc_md": verbatim(str(mistake))}
-    with _dag(dag_id, printable(str(mistake))[:1000], schedule="@daily", **shown) as dag:
+    reason = printable(str(mistake))
+    shown = {"dag_display_name": f"{printable(name)} (broken)", "doc_md": f"    {reason}"}  # indented: not Markdown
+    with _dag(dag_id, reason[:1000], schedule="@daily", **shown) as dag:
         Stage(task_id="ingest", work=fail)
     dag.tags.add("broken")
     return dag

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 import pipelines
 from pipelines.errors import TallyflowError
-from pipelines.orchestration.stack.environment import airflow_home
+from pipelines.orchestration.stack.environment import airflow_home, find_workspace
 from pipelines.publishing import terminal
 from pipelines.storage import Storage
 from pipelines.workspace import Workspace
@@ -18,7 +18,7 @@ JOBS = ("cricket", "average", "even_odd")
 
 
 def main(out: TextIO, err: TextIO) -> None:
-    workspace = Workspace.find()
+    workspace = find_workspace()
     home = workspace.state_folder / "demo"
     # The demo must never touch the database of an Airflow that the user has set up.
     for name in [name for name in os.environ if name.startswith("AIRFLOW_")]:

@@ -2,61 +2,60 @@
 
 from __future__ import annotations
 
-import re
 import signal
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
-from airflow.sdk import BaseOperator, Context
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk import BaseOperator, Context, RetryDecision, RetryPolicy
+from airflow.sdk.exceptions import AirflowSkipException
 
 from pipelines.errors import TallyflowError, TransientError, printable
 from pipelines.storage import redacted
 
 TAG = "tallyflow"
 FAILURE = "failure"  # the XCom key that the Report tab reads
-_NOTE_HEADING = "**Tallyflow failed:**"
-_NOTE_LENGTH = 1000  # Airflow's limit
+
+
+class OnlyTransient(RetryPolicy):
+    """Airflow shows the decision's reason at the top of the task's page."""
+
+    def evaluate(
+        self, exception: BaseException, try_number: int, max_tries: int, context: Context | None = None
+    ) -> RetryDecision:
+        if isinstance(exception, SystemExit):  # a task that was marked failed stays failed
+            return RetryDecision.retry(reason="the task was told to stop")
+        decide = RetryDecision.retry if isinstance(exception, TransientError) else RetryDecision.fail
+        return decide(reason=_message(exception))
 
 
 class Stage(BaseOperator):
     def __init__(self, *, work: Callable[[Context], str | None], **settings: Any) -> None:
-        super().__init__(retries=4, retry_delay=timedelta(seconds=10), retry_exponential_backoff=2, **settings)
+        super().__init__(
+            retries=4,
+            retry_delay=timedelta(seconds=10),
+            retry_exponential_backoff=2,
+            retry_policy=OnlyTransient(),
+            **settings,
+        )
         self.work = work
 
     def execute(self, context: Context) -> str | None:
         try:
-            returned = self.work(context)
+            return self.work(context)
         except AirflowSkipException:
-            _note(context, None)
             raise
         except Exception as failure:
-            expected = isinstance(failure, TallyflowError)
-            text = str(failure) if expected else f"{type(failure).__name__}: {failure}"
-            message = "\n".join(map(printable, redacted(text).split("\n")))
-            context["ti"].xcom_push(FAILURE, message)
-            _note(context, message)
-            kind = TransientError if isinstance(failure, TransientError) else AirflowFailException
-            raise kind(message) from None if expected else failure
-        _note(context, None)
-        return returned
+            context["ti"].xcom_push(FAILURE, _message(failure))
+            raise
 
     def on_kill(self) -> None:
         """Airflow's SIGTERM handler only calls this. Leaving closes the Dask client, which drops its work."""
         raise SystemExit(128 + signal.SIGTERM)
 
 
-def verbatim(text: str) -> str:
-    """Markdown that shows `text` as it is: no line of an indented block can end it."""
-    return re.sub(r"(?m)^", "    ", "\n".join(text.splitlines()))
-
-
-def _note(context: Any, failure: str | None) -> None:
-    """Put a failure in the run's note, below what a person wrote there, or take an earlier one out."""
-    before = context["dag_run"].note or ""
-    after = before.partition(_NOTE_HEADING)[0].rstrip()
-    if failure is not None:
-        after = f"{after}\n\n{_NOTE_HEADING}\n\n{verbatim(failure)}".lstrip()[:_NOTE_LENGTH]
-    if after != before.rstrip():
-        context["ti"].update_dagrun_note(after)
+def _message(failure: BaseException) -> str:
+    """Only our own messages are sure to hold no secret. In the log, Airflow masks any other's."""
+    if not isinstance(failure, TallyflowError):
+        return f"{type(failure).__name__}; the task's log has the details"
+    return "\n".join(map(printable, redacted(str(failure)).split("\n")))

@@ -6,12 +6,11 @@ import os
 import sys
 
 from pipelines.orchestration.stack.credentials import Credentials
-from pipelines.orchestration.stack.environment import stack_environment
-from pipelines.workspace import Workspace
+from pipelines.orchestration.stack.environment import find_workspace, stack_environment
 
 
 def main(command: list[str]) -> None:
-    workspace = Workspace.find()
+    workspace = find_workspace()
     credentials = Credentials(workspace.state_folder)
     environment = stack_environment(workspace, credentials) | {"PGPASSWORD": credentials.key("postgres", 33)}
     os.execvpe(command[0], command, environment)

@@ -52,10 +52,15 @@ _DEFAULTS = {
 }
 
 
-def airflow_home(workspace: Workspace, home: Path) -> dict[str, str]:
-    """Enough for an Airflow that keeps its state in `home` and sees the workspace's DAGs only."""
+def find_workspace() -> Workspace:
+    workspace = Workspace.find()
     if not workspace.dags_folder.is_dir():
         raise UsageError(f"{workspace.root} has no dags folder; make a workspace with `tallyflow init`")
+    return workspace
+
+
+def airflow_home(workspace: Workspace, home: Path) -> dict[str, str]:
+    """Enough for an Airflow that keeps its state in `home` and sees the workspace's DAGs only."""
     return {
         HOME_VARIABLE: str(workspace.root),
         "AIRFLOW_HOME": str(private_folder(home)),

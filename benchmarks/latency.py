@@ -1,0 +1,57 @@
+"""How long a user of `tallyflow up` waits, on the samples: python -m benchmarks.latency"""
+
+from __future__ import annotations
+
+import statistics
+import tempfile
+import time
+from datetime import datetime
+from pathlib import Path
+
+from tests.orchestration.stack import FINISHED, Stack, make_workspace, part, running, until
+
+TRIGGER_TARGET, DROP_TARGET = 5, 30
+_REPEATS = 5
+
+
+def time_dag_run(stack: Stack, job: str, folder: Path) -> float:
+    """Seconds from a trigger to the run's success, with no cache. `folder` must lie in the stack's data_roots."""
+    _wait_until_idle(stack)
+    began = time.time()
+    run = stack.airflow.succeeded(job, input=[str(folder)], cache=False)
+    return datetime.fromisoformat(run["end_date"]).timestamp() - began
+
+
+def time_file_drop(stack: Stack, number: int) -> float:
+    """Seconds from writing a file into the input of `average` to a published result that holds its record."""
+    _wait_until_idle(stack)
+    began = time.time()
+    (stack.root / f"include/data/average/dropped{number}.txt").write_text(f"Dropped{number} 50\n")
+    until(lambda: f"Dropped{number}\t50" in part(stack.root / "include/output/average/latest"))
+    return time.time() - began
+
+
+def _wait_until_idle(stack: Stack) -> None:
+    def is_idle() -> bool:
+        time.sleep(2)  # the overview's run follows a job's
+        return all(run["state"] in FINISHED for run in stack.airflow.runs("~"))
+
+    until(is_idle)
+
+
+def _show(what: str, seconds: list[float], target: int) -> None:
+    spread = f"{min(seconds):.1f} to {max(seconds):.1f} over {len(seconds)} runs"
+    print(f"{what}: median {statistics.median(seconds):.1f} s ({spread}); target {target} s", flush=True)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder, running(make_workspace(Path(folder))) as stack:
+        until(stack.airflow.dags)
+        stack.airflow.nth_run("average", 1)  # the samples' own arrival warms the system
+        samples = stack.root / "include/data/average"
+        _show("trigger to success", [time_dag_run(stack, "average", samples) for _ in range(_REPEATS)], TRIGGER_TARGET)
+        _show("file drop to published", [time_file_drop(stack, number) for number in range(3)], DROP_TARGET)
+
+
+if __name__ == "__main__":
+    main()

@@ -11,7 +11,7 @@ from pipelines.columns import MISSING, Column, Date, Typed, plain_heading
 from pipelines.errors import UsageError, excerpt, printable
 from pipelines.job import Job
 from pipelines.options import suggestion
-from pipelines.reading.dialect import TOTALS_WORDS
+from pipelines.reading.dialect import TOTALS_WORDS, Splitting
 from pipelines.reading.head import Head, Row
 
 # Loose on purpose: this tells records from titles and headers. The scanner judges each value.
@@ -69,6 +69,14 @@ class Binding:
 
     def is_data(self, head: Head, row: Row) -> bool:
         return _is_all_numbers(head.text(row)) if self.takes_many else self.holds_data(row)
+
+    def votes(self, splitting: Splitting, rows: list[Row]) -> int:
+        """How well a separator suits some rows.
+
+        In a wide table, tabs count double. Blanks close the gap of an empty cell, and so can make a bad line fit.
+        """
+        full = sum(row.filled >= self.narrowest and self.holds_data(row) for row in rows)
+        return 2 * full if splitting.separator == "\t" and self.narrowest > 2 else full
 
     def lack(self, headings: list[str]) -> str:
         """Names the columns that are lacking, beside those that there are."""

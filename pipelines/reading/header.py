@@ -34,8 +34,8 @@ def find_header(head: Head, binder: Binder, splittings: list[Splitting], options
         return None
 
     def merit(header: Header) -> tuple[bool, int, int]:
-        records = sum(map(header.binding.holds_data, head.sample(header.splitting, header.row.end)))
-        return header.confirmed, min(2, header.binding.narrowest), records
+        votes = header.binding.votes(header.splitting, head.sample(header.splitting, header.row.end))
+        return header.confirmed, min(2, header.binding.narrowest), votes
 
     best = max(found, key=merit) if len(found) > 1 else found[0]
     _refuse_records_above(head, binder, best, options)

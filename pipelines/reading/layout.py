@@ -80,8 +80,8 @@ class _Settler:
                     break
                 body = below.end
         if self.job.many_per_line and splitting.blanks and not binding.takes_many:
-            (field,), *_ = binding.used_fields.values()
-            notes.append(f"read only the numbers under {excerpt(row.cells[field])} in {self.head.shown(row)}")
+            headings = " ".join(row.cells[at] for fields in binding.used_fields.values() for at in fields)
+            notes.append(f"read only the numbers under {excerpt(headings)} in {self.head.shown(row)}")
         elif binding.widest > binding.narrowest and not binding.takes_many:
             wider = [below for below in self.head.sample(splitting, body) if below.filled > binding.narrowest]
             notes += [f"ignored values after the last heading, as in line {below.line}" for below in wider[:1]]
@@ -101,11 +101,10 @@ class _Settler:
 
     def _vote(self, fitting: list[Splitting], position: Binding) -> Splitting:
         """The first separator under which no other gives more records with values."""
-        records = {s: list(filter(position.holds_data, self.head.sample(s, 0))) for s in fitting}
-        votes = {s: len(rows) for s, rows in records.items()}
+        votes = {s: position.votes(s, self.head.sample(s, 0)) for s in fitting}
         best, blanks = max(fitting, key=votes.__getitem__), Splitting.on(BLANKS)
         if best.separator == "," and votes.get(blanks) == votes[best]:
-            for row in records[blanks]:
+            for row in filter(position.holds_data, self.head.sample(blanks, 0)):
                 if any(_COMMA_IN_NUMBER.search(cell) for _, _, cell in position.typed_cells(row)):
                     raise self.head.error(
                         row,

@@ -200,6 +200,18 @@ def test_a_cell_of_one_quote_keeps_it(compute):
     assert answer(compute("average", 'Ada,1\n\xa0",2\n')) == [('"', 2), ("Ada", 1)]
 
 
-def test_bad_lines_do_not_vote_for_the_separator_that_they_fit(compute):
-    result = compute("average", "name\tscore\nAda\t1\nBo \nCy \n", max_rejects=2)
-    assert result.rejects["line"].to_list() == [3, 4]
+@pytest.mark.parametrize(
+    ("job", "text"),
+    [
+        ("average", "name\tscore\nAda\t1\nBo \n"),
+        ("even_odd", "number\tremark\n1\tok\n41 \n"),
+        ("cricket", "1\tAda\t5\t1\t0\n2\tBo\t5\t1\t0\n3\tCy\t\t60\t1\t0\n"),
+    ],
+)
+def test_a_bad_line_in_a_file_of_tabs_does_not_make_it_one_of_blanks(compute, job, text):
+    assert compute(job, text, max_rejects=1).rejects["line"].to_list() == [3]
+
+
+def test_a_header_above_joined_fields(compute):
+    result = compute("even_odd", "remark n\n1 200\n", columns="number,number", skip_rows=1)
+    assert answer(result) == [("even", 1200)]

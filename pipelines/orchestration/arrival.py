@@ -22,13 +22,14 @@ class FileArrival(BaseEventTrigger):
     It stores nothing itself, so neither a crash nor a time when it is down can lose an arrival.
     """
 
-    def __init__(self, inputs: list[str], connection: str | None, settle: int) -> None:
+    def __init__(self, job: str, inputs: list[str], connection: str | None, settle: int) -> None:
         super().__init__()
+        self.job = job  # or Airflow would give two jobs over the same files one trigger
         self.inputs, self.connection, self.settle = inputs, connection, settle
         self._last_problem = ""
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        arguments = {"inputs": self.inputs, "connection": self.connection, "settle": self.settle}
+        arguments = {"job": self.job, "inputs": self.inputs, "connection": self.connection, "settle": self.settle}
         return f"{__name__}.{type(self).__name__}", arguments
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
@@ -54,7 +55,7 @@ class FileArrival(BaseEventTrigger):
         except TallyflowError as problem:
             if str(problem) != self._last_problem:
                 self._last_problem = str(problem)
-                self.log.warning("Cannot list the input: %s", problem)
+                self.log.warning("Cannot list the input of %s: %s", self.job, problem)
             if isinstance(problem, TransientError):
                 return None
             listing = Manifest()  # the input has gone, and the run that this starts says why

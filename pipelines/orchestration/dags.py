@@ -48,7 +48,7 @@ def _job_dag(workspace: Workspace, job: Job | TallyflowError) -> DAG:
             raise UsageError(f"{SETTINGS_FILE}: after names no job: {excerpt(name)}{suggestion(name, names)}")
     events = [output_asset(name) for name in settings.after]
     if settings.watch:
-        trigger = FileArrival(list(settings.inputs), settings.connection, settings.settle)
+        trigger = FileArrival(job.name, list(settings.inputs), settings.connection, settings.settle)
         events.append(input_asset(job.name, [AssetWatcher(name=f"{job.name} files", trigger=trigger)]))
     source = events[-1] if settings.watch else input_asset(job.name)
 

@@ -35,6 +35,11 @@ output_root = "s3://lake/out"
 connection = "lake"
 schedule = "never"
 settle = 2
+[jobs.twin]
+input = "s3://lake/in"
+connection = "lake"
+schedule = "never"
+settle = 2
 [jobs.slow]
 watch = false
 schedule = "never"
@@ -60,7 +65,7 @@ def mapper(line):
 job = Job(name="slow", mapper=mapper, measures={"lines": Sum("value")})
 """
 FILES = {
-    **{f"jobs/{name}.py": SUM_JOB.format(name) for name in ("follower", "bucket", "mistimed")},
+    **{f"jobs/{name}.py": SUM_JOB.format(name) for name in ("follower", "bucket", "twin", "mistimed")},
     "jobs/slow.py": SLOW_JOB,
     "jobs/typo.py": "import pipelines\njob = pipelines.Jb()\n",
     "jobs/not a name.py": "",

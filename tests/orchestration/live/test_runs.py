@@ -17,7 +17,7 @@ def test_dags_start_unpaused_and_a_broken_job_hides_no_other(airflow):
     assert set(broken) == {"typo (broken)", "mistimed (broken)", "not a name (broken)"}
     assert "typo.py:2: AttributeError" in broken["typo (broken)"]
     assert "schedule must be cron" in broken["mistimed (broken)"]
-    assert len(dags) == 10 and {"average", "cricket", "even_odd", "follower", "_overview"} <= set(dags)
+    assert len(dags) == 11 and {"average", "cricket", "even_odd", "follower", "_overview"} <= set(dags)
     assert not any(dag["is_paused"] for dag in dags.values())
     assert "typo.py:2" in airflow.reason(airflow.finished(airflow.trigger("typo")))
 

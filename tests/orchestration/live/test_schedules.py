@@ -39,6 +39,7 @@ def test_s3_files_arrive_through_a_connection_whose_secrets_show_nowhere(stack, 
     run = airflow.nth_run("bucket", 1)
     assert airflow.output(run).startswith("s3://lake/out/")
     assert airflow.tab(run, "part-r-00000").text == "3\n"
+    assert part(airflow.output(airflow.nth_run("twin", 1))) == "3\n"  # a second job over the same files
 
     objects = [entry["Key"] for entry in s3.list_objects_v2(Bucket="lake")["Contents"]]
     written = [s3.get_object(Bucket="lake", Key=key)["Body"].read() for key in objects]

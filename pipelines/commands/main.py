@@ -20,8 +20,6 @@ def parser() -> argparse.ArgumentParser:
     main_parser = argparse.ArgumentParser(prog="tallyflow", description="Add up files by key, exactly.")
     commands = main_parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:
-        if not importlib.util.find_spec(f"pipelines.commands.{name}"):
-            continue
         module = importlib.import_module(f"pipelines.commands.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)

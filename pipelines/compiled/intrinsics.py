@@ -75,15 +75,16 @@ def _hits(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
     return [reduce(builder.or_, [builder.icmp_unsigned("==", chunk, byte) for byte in wanted]) for chunk in chunks]
 
 
-def _lanes(builder: Any, left: Any, right: Any, numbers: range) -> Any:
-    return builder.shuffle_vector(left, right, ir.VectorType(_I32, len(numbers))(list(numbers)))
+def _joined(builder: Any, left: Any, right: Any) -> Any:
+    lanes = 2 * left.type.count
+    return builder.shuffle_vector(left, right, ir.VectorType(_I32, lanes)(list(range(lanes))))
 
 
 def _as_word(builder: Any, hits: list[Any]) -> Any:
     """64 truths as bits. Arm has no instruction for that, and adds weighted neighbours quicker than LLVM's way."""
     if not builder.module.triple.startswith(("aarch64", "arm64")):
-        halves = [_lanes(builder, *pair, range(32)) for pair in (hits[:2], hits[2:])]
-        return builder.bitcast(_lanes(builder, *halves, range(64)), _I64)
+        halves = [_joined(builder, hits[at], hits[at + 1]) for at in (0, 2)]
+        return builder.bitcast(_joined(builder, halves[0], halves[1]), _I64)
     vector = ir.VectorType(_I8, 16)
     pairwise = ir.FunctionType(vector, [vector, vector])
     add = cgutils.get_or_insert_function(builder.module, pairwise, "llvm.aarch64.neon.addp.v16i8")

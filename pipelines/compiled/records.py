@@ -52,10 +52,8 @@ def _take_ordinary(
     """Of some rows that all have this width, how many in a row are plainly records. Those are appended."""
     label = labels[len(labels) - 1] + 0 if len(labels) else 0
     for row in range(rows):
-        if (
-            _may_be_odd(text, starters, cuts[u(cut)] + 1)
-            or (label
-            and _may_be_odd(text, starters, cuts[u(cut + label)] + 1))
+        if _may_be_odd(text, starters, cuts[u(cut)] + 1) or (
+            label and _may_be_odd(text, starters, cuts[u(cut + label)] + 1)
         ):
             return row
         for other in range(1, len(labels) - 1):

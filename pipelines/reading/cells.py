@@ -126,7 +126,7 @@ class ColumnReader:
         self._column, self._options = column, options
         self._dictionaries: dict[tuple[bool, str | None], Dictionary] = {}
         # A batch is added up before the next is read, and fresh pages would cost more than the conversion.
-        self._buffers = [np.zeros(0, kind) for kind in (np.int64, np.uint8, np.int32)]
+        self._buffers: list[np.ndarray] = [np.zeros(0, kind) for kind in (np.int64, np.uint8, np.int32)]
         self._scratch = np.zeros(SCRATCH_BYTES, np.uint8)
         self._places = 0  # never shrinks, so that a column's type seldom changes
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import logging
 import os
@@ -127,14 +128,21 @@ def connect(address: str | None, needs_processes: bool) -> Iterator[Client]:
         yield client
 
 
+class _ImpatientClient(Client):
+    async def _start(self, *arguments: Any, **settings: Any) -> Any:
+        """Dask's own timeout does not cover a port that accepts the connection and then says nothing."""
+        return await asyncio.wait_for(super()._start(*arguments, **settings), patience() + 1)
+
+
 def _remote_client(address: str) -> Client:
     try:
-        return Client(address, timeout=patience(), set_as_default=False)
+        return _ImpatientClient(address, timeout=patience(), set_as_default=False)
     except (ValueError, TypeError, RuntimeError) as problem:
         raise UsageError(f"cannot use the scheduler address {redacted(address)}: {problem}") from None
     except Exception as problem:
+        cause = str(problem.__cause__ or problem) or "it does not answer"
         raise TransientError(
-            f"cannot reach the Dask scheduler at {redacted(address)} ({problem.__cause__ or problem}). "
+            f"cannot reach the Dask scheduler at {redacted(address)} ({cause}). "
             "Check that it is running, and that this side has its TLS credentials"
         ) from None
 
@@ -148,7 +156,8 @@ def trouble(client: Client) -> Iterator[None]:
     except KilledWorker:
         raise TransientError("workers keep dying on the same block; they may be out of memory") from None
     except (OSError, CancelledError, TimeoutError) as problem:
-        raise TransientError(f"lost the Dask cluster at {address}: {str(problem) or 'it does not answer'}") from None
+        cause = "the connection broke" if isinstance(problem, CancelledError) else str(problem) or "it does not answer"
+        raise TransientError(f"lost the Dask cluster at {address}: {cause}") from None
     except Exception:
         if client.status == "running":
             raise

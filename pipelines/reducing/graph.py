@@ -135,6 +135,8 @@ def _realigned(wave: list[Block], outcomes: list[Reduced], stop: int | None) -> 
 
 
 def _split(outcome: Reduced, buckets: int) -> list[tuple[int, Partial]]:
+    if outcome.failure:  # its worker was lost, and the block has failed when it was read again
+        raise outcome.failure
     return list(enumerate(outcome.partial.split(buckets)))
 
 

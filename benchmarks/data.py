@@ -19,6 +19,7 @@ HOME = Path(__file__).parent.parent / ".tallyflow" / "bench"
 # Another seed gives other names, name lengths and ranges, to show that nothing is tuned to one input.
 SEED = int(os.environ.get("BENCH_SEED", "1"))
 MB = 10**6
+KEY_ROW_BYTES = 17
 _CHUNK_ROWS = 500_000
 _SYLLABLES = [
     c + v for c in [*"bdfghjklmnprstvwz", "ch", "sh", "zh", ""] for v in ("a", "e", "i", "o", "u", "an", "ing")
@@ -70,6 +71,12 @@ def scorecard(random: np.random.Generator, rows: int) -> pl.DataFrame:
 
 def scores(random: np.random.Generator, rows: int, names: int = 10_000) -> pl.DataFrame:
     return pl.DataFrame({"name": _pick(random, rows, words(names)), "score": random.integers(0, 101, rows)})
+
+
+def distinct_keys(random: np.random.Generator, rows: int) -> pl.DataFrame:
+    """Nearly every row has a key of its own."""
+    keys = "k" + pl.Series(random.integers(10**11, 10**12, rows)).cast(pl.String)
+    return pl.DataFrame({"name": keys, "score": random.integers(10, 100, rows)})
 
 
 def padded_scores(random: np.random.Generator, rows: int) -> pl.DataFrame:

@@ -1,13 +1,15 @@
-"""How long a user of `tallyflow up` waits, on the samples: python -m benchmarks.latency"""
+"""How long a user of `tallyflow up` waits."""
 
 from __future__ import annotations
 
+import shutil
 import statistics
 import tempfile
 import time
 from datetime import datetime
 from pathlib import Path
 
+from benchmarks.workloads import JOBS
 from tests.orchestration.stack import FINISHED, Stack, make_workspace, part, running, until
 
 TRIGGER_TARGET, DROP_TARGET = 5, 30
@@ -44,14 +46,15 @@ def _show(what: str, seconds: list[float], target: int) -> None:
     print(f"{what}: median {statistics.median(seconds):.1f} s ({spread}); target {target} s", flush=True)
 
 
-def main() -> None:
+def dags() -> None:
     with tempfile.TemporaryDirectory() as folder, running(make_workspace(Path(folder))) as stack:
         until(stack.airflow.dags)
         stack.airflow.nth_run("average", 1)  # the samples' own arrival warms the system
         samples = stack.root / "include/data/average"
         _show("trigger to success", [time_dag_run(stack, "average", samples) for _ in range(_REPEATS)], TRIGGER_TARGET)
         _show("file drop to published", [time_file_drop(stack, number) for number in range(3)], DROP_TARGET)
-
-
-if __name__ == "__main__":
-    main()
+        for work in JOBS:
+            large = shutil.copytree(work.data.folder(), stack.root / "include/data/large")
+            seconds = statistics.median(time_dag_run(stack, str(work.job), large) for _ in range(3))
+            print(f"{work.job} on {work.data.megabytes:g} MB: {seconds:.1f} s", flush=True)
+            shutil.rmtree(large)

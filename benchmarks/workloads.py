@@ -7,6 +7,7 @@ columns, and floats in place of exact decimals.
 from __future__ import annotations
 
 import functools
+import logging
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -20,7 +21,9 @@ import polars as pl
 import pipelines
 from benchmarks import data
 from benchmarks.data import Data
-from pipelines import Count, Job, Max, Mean, Median, Min, Number, Sum, Text, Whole
+from pipelines import Count, Job, Number, Sum, Text, Whole
+from pipelines.grouping.builder import group_job
+from pipelines.options import Options
 
 SCALE = float(os.environ.get("BENCH_SCALE", "1"))
 GB = 1000 * SCALE
@@ -32,12 +35,14 @@ class Workload:
     """`shown` picks the columns of Tallyflow's table that the peers compute."""
 
     data: Data
-    job: str | Job
+    job: str | Job | Callable[[Path], Job]
     shown: tuple[str, ...]
     peers: dict[str, Engine] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
 
     def ours(self, folder: Path, cache: bool = False) -> pl.DataFrame:
-        return pipelines.compute(self.job, folder, cache=cache).table.select(self.shown)
+        job = self.job(folder) if callable(self.job) else self.job
+        return pipelines.compute(job, folder, cache=cache, **self.options).table.select(self.shown)
 
 
 def _polars(source: Data, schema: dict[str, Any], query: Callable[[pl.LazyFrame], pl.LazyFrame]) -> Engine:
@@ -53,7 +58,7 @@ def _duckdb(source: Data, schema: dict[str, Any], query: str) -> Engine:
     return lambda folder: duckdb.sql(f"WITH t AS (FROM read_csv('{folder}/*', {form})) {query}").pl()
 
 
-def _workload(source: Data, job: str | Job, shown: str, schema: dict[str, Any], query: Any, sql: str) -> Workload:
+def _workload(source: Data, job: Any, shown: str, schema: dict[str, Any], query: Any, sql: str) -> Workload:
     peers = {"Polars": _polars(source, schema, query), "DuckDB": _duckdb(source, schema, sql)}
     return Workload(source, job, tuple(shown.split()), peers)
 
@@ -82,12 +87,22 @@ def even_odd(source: Data) -> Workload:
     return _workload(source, "even_odd", "sum count", {"number": pl.Int64}, query, sql)
 
 
-def stations(source: Data, measures: dict[str, Any], functions: str) -> Workload:
-    job = Job(name="stations", columns={"station": Text(), "t": Number()}, key="station", measures=measures)
-    aggregates = {name: getattr(pl.col("t"), name)() for name in measures}
-    sql = f"SELECT station, {functions} FROM t GROUP BY station ORDER BY station"
-    schema, shown = {"station": pl.String, "t": pl.Float64}, " ".join(["station", *measures])
-    return _workload(source, job, shown, schema, lambda t: t.group_by("station").agg(**aggregates).sort("station"), sql)
+def stations(source: Data, *measures: str) -> Workload:
+    """`tallyflow group`. Its look at the first records, for the column's type, is timed too."""
+    options = {"columns": "station,t"}
+
+    def job(folder: Path) -> Job:
+        asked = [(measure, "t") for measure in measures]
+        return group_job([str(folder)], by=["station"], measures=asked, options=Options().updated(options))
+
+    def query(table: pl.LazyFrame) -> pl.LazyFrame:
+        return (
+            table.group_by("station").agg(**{name: getattr(pl.col("t"), name)() for name in measures}).sort("station")
+        )
+
+    sql = f"SELECT station, {', '.join(f'{name}(t)' for name in measures)} FROM t GROUP BY station ORDER BY station"
+    shown = " ".join(["station", *(f"t_{name}" for name in measures)])
+    return replace(_workload(source, job, shown, {"station": pl.String, "t": pl.Float64}, query, sql), options=options)
 
 
 def two_keys(source: Data) -> Workload:
@@ -119,7 +134,8 @@ def _bag(folder: Path, mapper: Callable[[str], Any]) -> pl.DataFrame:
 def _processes() -> Any:
     from distributed import Client
 
-    return Client(threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", set_as_default=False)
+    network = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    return Client(threads_per_worker=1, silence_logs=logging.ERROR, set_as_default=False, **network)
 
 
 def word_count(source: Data) -> Workload:
@@ -146,11 +162,11 @@ SHAPES = [
     average(QUOTED, pl.Float64),
     average(Data("gzip", data.scores, GB, files=8, suffix=".txt.gz")),
     average(Data("5,000 small files", data.scores, GB / 4, files=5000)),
-    stations(TEMPERATURES, {"min": Min("t"), "mean": Mean("t"), "max": Max("t")}, "min(t), avg(t), max(t)"),
+    stations(TEMPERATURES, "min", "mean", "max"),
 ]
 OTHERS = [
     two_keys(Data("two keys, filter", data.sales, GB / 2, ",", header=True)),
-    stations(replace(TEMPERATURES, name="median", megabytes=GB / 2), {"median": Median("t")}, "median(t)"),
+    stations(replace(TEMPERATURES, name="median", megabytes=GB / 2), "median"),
     word_count(Data("mapper word count", data.prose, GB / 10)),
     line_by_line(replace(SCORES, name="average, line by line", megabytes=GB / 10)),
 ]

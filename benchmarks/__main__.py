@@ -1,0 +1,21 @@
+import argparse
+import contextlib
+
+import pipelines
+from benchmarks import latency, warm, whole_commands
+
+WARM = [warm.scans, warm.others, warm.untidy, warm.reruns]
+PARTS = {
+    p.__name__: p for p in [*WARM, whole_commands.commands, whole_commands.workers, whole_commands.growth, latency.dags]
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Times are in seconds.")
+    parser.add_argument("parts", nargs="*", help=f"Any of {', '.join(PARTS)}. Default: all.")
+    names = parser.parse_args().parts or list(PARTS)
+    if unknown := set(names) - set(PARTS):
+        parser.error(f"no part {unknown.pop()}; there are {', '.join(PARTS)}")
+    for name in names:
+        print(f"\n## {name}", flush=True)
+        with pipelines.cluster() if PARTS[name] in WARM else contextlib.nullcontext():
+            PARTS[name]()

@@ -47,7 +47,11 @@ def _convert(scan: Scan, reader: ColumnReader, fields: tuple[int, ...]) -> Conve
 def _texts(scan: Scan, first: np.ndarray, last: np.ndarray) -> pl.Series:
     starts = scan.cuts[first] + 1
     ends = np.minimum(scan.cuts[last], starts + 4 * limits.REJECT_CHARACTERS)
-    return decoded(scan.text, starts, ends)[0].str.strip_suffix("\r")
+    # Only the rows' own bytes go to Polars, whose allocator would hold on to copies of whole batches.
+    stretches = np.diff(np.column_stack([starts, ends]).ravel(), prepend=0)
+    wanted = np.tile([False, True], len(starts)).repeat(stretches)
+    bounds = np.cumsum(np.append(0, ends - starts))
+    return decoded(scan.text[: len(wanted)][wanted], bounds[:-1], bounds[1:])[0].str.strip_suffix("\r")
 
 
 def _account_for_rows_set_aside(scan: Scan, intake: Intake) -> list[pl.DataFrame]:

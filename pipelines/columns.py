@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,12 +17,12 @@ from pipelines.options import DATE_ORDERS
 FILE = "file"
 MISSING = ("", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null")
 
-_HEADING_NOISE = re.compile(r"[\s_\-.:\ufeff]+")
+_HEADING_NOISE = dict.fromkeys(map(ord, " \t\n\v\f\r\x85\u2028\u2029_-.:\ufeff"))
 
 
 def plain_heading(text: str) -> str:
     """What is left of a heading without its letter case, width, spacing and stops."""
-    return _HEADING_NOISE.sub("", unicodedata.normalize("NFKC", text).casefold())
+    return unicodedata.normalize("NFKC", text).casefold().translate(_HEADING_NOISE)
 
 
 def _words(value: Sequence[str], what: str) -> tuple[str, ...]:

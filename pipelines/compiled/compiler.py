@@ -34,12 +34,15 @@ inline: Callable[[Any], Any] = numba.njit(forceinline=True, **_OPTIONS)
 apart: Callable[[Any], Any] = numba.njit(**_OPTIONS)
 
 
-def kernel(*arguments: types.Type) -> Callable[[Callable[..., Any]], Any]:
-    """Compile a function for these argument types now, or load it from the cache."""
+def kernel(*arguments: types.Type, brief: bool = False) -> Callable[[Callable[..., Any]], Any]:
+    """Compile a function for these argument types now, or load it from the cache.
+
+    A `brief` one keeps the GIL, which would take longer to get back than the call takes.
+    """
 
     def compile_now(function: Callable[..., Any]) -> Any:
         with _cache(function) as cached:
-            return numba.njit(arguments, cache=cached, **_OPTIONS)(function)
+            return numba.njit(arguments, cache=cached, **_OPTIONS | {"nogil": not brief})(function)
 
     return compile_now
 

@@ -87,7 +87,7 @@ def _live_bits(base: int, end: int) -> int:
     return -1 if end - base >= 64 else ~(-1 << (end - base))
 
 
-@kernel(BYTES, INT, INT)
+@kernel(BYTES, INT, INT, brief=True)
 def count_lines(text: np.ndarray, start: int, end: int) -> int:
     """How many lines end in text[start:end]."""
     lines = 0

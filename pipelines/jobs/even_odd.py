@@ -2,11 +2,11 @@ import polars as pl
 
 from pipelines import Count, Job, Sum, Whole
 
-is_odd = (pl.col("number").cast(pl.Int8, wrap_numerical=True) & 1) == 1  # the lowest byte is enough
+is_odd = pl.col("number").cast(pl.Int8, wrap_numerical=True) & 1  # the lowest byte is enough
 
 
 def name_the_parities(table: pl.DataFrame) -> pl.DataFrame:
-    names = pl.when("parity").then(pl.lit("odd")).otherwise(pl.lit("even"))
+    names = pl.when(pl.col("parity") == 1).then(pl.lit("odd")).otherwise(pl.lit("even"))
     return table.drop_nulls("parity").with_columns(parity=names)
 
 

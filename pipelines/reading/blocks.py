@@ -18,7 +18,7 @@ _MAPPER_COST = 32
 _CACHED_BUNDLES = 32
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Block:
     """The records that start in bytes [start, stop) of one file or, with no `stop`, all of `files`.
 
@@ -56,7 +56,8 @@ def plan_blocks(
 ) -> list[Block]:
     """Few blocks of equal cost, since each is a task to schedule and a partial to merge."""
     slowness = _MAPPER_COST if mapper else 1
-    total = sum(map(_cost, files))
+    costs = list(map(_cost, files))
+    total = sum(costs)
     rounds = max(_BLOCKS_PER_THREAD, -(-total * slowness // (_LARGEST * threads)))
     size = options.block_size or max(_SMALLEST // slowness, -(-total // (rounds * threads)))
     # A bundle is cached as a whole, so an edit to one of its files costs all of them.
@@ -65,15 +66,15 @@ def plan_blocks(
     blocks: list[Block] = []
     bundle: list[SourceFile] = []
     filled = 0
-    for file in files:
-        parts = -(-(file.size if options.block_size else _cost(file)) // size)
+    for file, cost in zip(files, costs, strict=True):
+        parts = -(-(file.size if options.block_size else cost) // size)
         split = parts > 1 and file.size >= parts and _can_split(file, options)
-        if bundle and (split or filled + _cost(file) // 2 >= bundle_size):
+        if bundle and (split or filled + cost // 2 >= bundle_size):
             blocks.append(Block(tuple(bundle)))
             bundle, filled = [], 0
         if split:
             blocks += [Block((file,), file.size * i // parts, file.size * (i + 1) // parts) for i in range(parts)]
         else:
             bundle.append(file)
-            filled += _cost(file)
+            filled += cost
     return [*blocks, Block(tuple(bundle))] if bundle else blocks

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import codecs
+import functools
 import itertools
 import re
 import unicodedata
@@ -152,5 +153,6 @@ class Head:
                 start, raw = ends[at] + 1, []
 
 
+@functools.cache
 def _blank_lines(separators: str) -> re.Pattern[bytes]:
     return re.compile(rb"[\0- %s]*[\r\n]" % re.escape(separators).encode())

@@ -21,6 +21,7 @@ from pipelines.storage import LATEST, RUN_FOLDER, SUCCESS, Storage, is_url, loca
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 _LITTER = re.compile(r"~\$.*|.*\.(tmp|part|crdownload)|thumbs\.db|desktop\.ini", re.IGNORECASE | re.DOTALL)
 _SHOWN_LITTER = 10
+_EXTENSION = re.compile(r"\.(?<=..)[A-Za-z][A-Za-z0-9]{0,6}$")
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -40,7 +41,8 @@ class SourceFile(NamedTuple):
 
     @property
     def compression(self) -> str | None:
-        return next((ending for ending in COMPRESSIONS if self.name.lower().endswith(ending)), None)
+        name = self.name.lower()
+        return name[name.rindex(".") :] if name.endswith(COMPRESSIONS) else None
 
     @property
     def base_name(self) -> str:
@@ -49,7 +51,7 @@ class SourceFile(NamedTuple):
 
     @property
     def extension(self) -> str:
-        match = re.search(r"(?<=.)\.[A-Za-z][A-Za-z0-9]{0,6}$", self.base_name)
+        match = _EXTENSION.search(self.base_name)
         return match[0].lower() if match else ""
 
     @property

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
+import os
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,12 +20,14 @@ from pipelines.reading.dialect import LINES, Dialect, Splitting, byte_kinds, wat
 from pipelines.reading.manifest import SourceFile
 from pipelines.reading.streams import Stream
 
-STEP_BYTES = 2**19  # read and cut at once, while it is in the processor's cache
+STEP_BYTES = 2**20  # read and cut at once, while it is in the processor's cache
 # A batch ends at either bound: large enough that Python's share of the time is small.
 BATCH_BYTES = 2**24
 _BATCH_RECORDS = 400_000
 _OVERSHOOT = 2**10
 _NO_STOP = 2**62
+# Those of earlier blocks, whose pages are already mapped.
+_spare_buffers: collections.deque[tuple[np.ndarray, ...]] = collections.deque(maxlen=os.cpu_count())
 
 
 @dataclass
@@ -72,17 +78,22 @@ class Scan:
         return segments, first_lines[segments] + np.searchsorted(line_ends, positions)
 
 
+def _take_buffers(size: int) -> tuple[np.ndarray, ...]:
+    """For text, cuts, records and rows set aside, at their worst. Pages that are never touched cost nothing."""
+    with contextlib.suppress(IndexError):
+        if len((buffers := _spare_buffers.pop())[0]) == size:
+            return buffers
+    return np.zeros(size, np.uint8), *(np.empty(n, np.int32) for n in (size, size, ASIDE_SIZE * size // 2))
+
+
 class Scanner:
     """Gathers the records of one piece after another into batches."""
 
     def __init__(self, batch_bytes: int | None = None) -> None:
         self._batch_bytes = batch_bytes or BATCH_BYTES
-        # Sized for the worst case. Pages that are never touched cost nothing.
         size = self._batch_bytes + limits.RECORD_BYTES + STEP_BYTES + 4 * MARGIN
-        self._text = np.empty(size, np.uint8)
-        self._text[:MARGIN] = 0
-        self._cuts, self._records = np.empty(size, np.int32), np.empty(size, np.int32)
-        self._aside = np.empty(ASIDE_SIZE * size // 2, np.int32)
+        self._text, self._cuts, self._records, self._aside = buffers = _take_buffers(size)
+        weakref.finalize(self, _spare_buffers.append, buffers)
         self._dialect = Dialect(LINES)
         self._clear()
 

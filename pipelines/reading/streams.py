@@ -55,8 +55,11 @@ class _Explained(io.RawIOBase):
             return self._inner.seek(offset, whence)
 
     def readinto(self, buffer: Any) -> int:
-        with self._explain():
+        try:
             count = self._inner.readinto(buffer)
+        except Exception:
+            with self._explain():
+                raise
         self._meter.count += count
         return count
 

@@ -70,6 +70,7 @@ class TextReader:
         block, span = self._intake.block, self._intake.span
         source = file._replace(sheet=sheet)
         layout, data = self._settle(source, stream, options, fixed)
+        is_whole = len(data) < _HEAD_BYTES
         entry = self._intake.ledger.entry(file.name)
         if layout is None:
             span.start = span.stop = file.size
@@ -78,6 +79,7 @@ class TextReader:
             entry.layout = f"sheet '{sheet}'{layout.description.removeprefix('tab')}" if sheet else layout.description
             entry.notes += layout.notes
             piece, data = Piece(source, layout.body, block.stop, layout.lines_above), data[layout.body :]
+            stream = io.BytesIO() if is_whole else stream
         else:
             start = max(block.start, layout.body)
             if not block.aligned and start > layout.body:

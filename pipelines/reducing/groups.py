@@ -11,7 +11,11 @@ from pipelines.reading.batch import CodeBook, Coded, FixedBook, Scaled, Values, 
 from pipelines.reducing.words import from_words, to_words
 
 NO_GROUPS = np.zeros(0, np.int32)
-_TRUTHS = FixedBook(pl.Series([False, True, None]))
+# Keys of these types are their own codes.
+_SMALL = {
+    pl.Boolean: FixedBook(pl.Series([False, True, None])),
+    pl.Int8: FixedBook(pl.Series([*range(128), *range(-128, 0), None])),
+}
 _NULL_WORD = -(2**63)  # as a high word, it is beyond any 38 digits
 
 
@@ -76,7 +80,7 @@ def form_of(values: Values) -> object:
         return values.book
     if isinstance(values, Scaled):
         return pl.Int64() if values.places is None else pl.Decimal(38, values.places)
-    return pl.Int64() if values.dtype.is_integer() else values.dtype
+    return pl.Int64() if values.dtype.is_integer() and values.dtype != pl.Int8 else values.dtype
 
 
 class Groups:
@@ -96,8 +100,8 @@ class Groups:
     def _book_for(form: object) -> CodeBook:
         if not isinstance(form, pl.DataType):
             return form  # type: ignore[return-value]
-        if form == pl.Boolean:
-            return _TRUTHS
+        if type(form) in _SMALL:
+            return _SMALL[type(form)]
         return _NumberBook(form) if form.is_numeric() or form.is_temporal() else _TextBook()
 
     def number(self, keys: list[Values]) -> np.ndarray:
@@ -115,7 +119,8 @@ class Groups:
         series = values.digits if isinstance(values, Scaled) else values
         if isinstance(book, _TextBook | _NumberBook):
             return book.code(series)
-        return series.cast(pl.UInt8).fill_null(2).to_numpy()
+        codes = series.cast(pl.UInt8, wrap_numerical=True)
+        return (codes.cast(pl.Int32).fill_null(book.size - 1) if codes.has_nulls() else codes).to_numpy()
 
     def keys_of(self, groups: np.ndarray) -> list[pl.Series]:
         codes = []

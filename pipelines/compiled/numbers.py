@@ -26,6 +26,8 @@ _NO_MARK = u8(255)
 _FIRST, _SIZE, _MARK_AT, _WORST, _NOTE_BYTES = range(0, 5 * _STRIDE, _STRIDE)
 _QUAD_BYTES = 4 * _STRIDE * (_MOST_QUADS + 1)
 SCRATCH_BYTES = 3 * _QUAD_BYTES + _NOTE_BYTES
+# What is found out about each field: how many cells are no plain number, and whether any has a minus or a mark.
+OTHERS, SIGNED, _MARKED, FINDINGS = range(4)
 
 
 @inline
@@ -154,42 +156,45 @@ def _join(values: np.ndarray, eights: np.ndarray, cells: int, length: int, digit
         digits[u(cell)] += np.int64(values[u(4 * _STRIDE + cell)]) * 10**16
 
 
-@kernel(BYTES, INDEXES, INDEXES, INT, INT, BYTES_OUT, WORDS_OUT, BYTES_OUT, INDEXES_OUT)
+@kernel(BYTES, INDEXES, INDEXES, INDEXES, INT, BYTES_OUT, WORDS_OUT, BYTES_OUT, INDEXES_OUT, WORDS_OUT)
 def read_numbers(
     text: np.ndarray,
     cuts: np.ndarray,
     records: np.ndarray,
-    field: int,
+    fields: np.ndarray,
     mark: int,
     scratch: np.ndarray,
     digits: np.ndarray,
     places: np.ndarray,
     others: np.ndarray,
-) -> tuple[int, bool]:
-    """Give each record's number as digits / 10**places. MARGIN readable bytes come before the text.
+    findings: np.ndarray,
+) -> None:
+    """Give the number in some fields of each record as digits / 10**places, while its text is in the cache.
 
-    A `mark` of "0" means that there is none. The rows of cells that are anything else go to `others`.
-    Returns their count, and whether any cell starts with a minus.
+    The rows of cells that are anything else go to `others`. Each output has one field's part after another's,
+    and `findings` starts as zeros. A `mark` of "0" means none. MARGIN readable bytes come before the text.
     """
     bounds, quads = scratch[:_QUAD_BYTES].view(u32), scratch[_QUAD_BYTES : 2 * _QUAD_BYTES].view(u32)
     values, notes = scratch[2 * _QUAD_BYTES : 3 * _QUAD_BYTES].view(u16), scratch[3 * _QUAD_BYTES :]
-    row, count, marked, negative = 0, 0, False, False
-    while row < len(records):
+    for row in range(0, len(records), _STRIDE):
         cells = min(_STRIDE, len(records) - row)
-        _take_cells(text, cuts[field:], records[row : row + cells], bounds, quads, notes)
-        length = max(1, min(_MOST_QUADS, (_measure(bounds, notes, cells) + 3) >> 2))
-        _take_quads(text, bounds, quads, cells, length)
-        _read_quads(quads, notes, values, cells, length, u8(mark - _ZERO), marked)
-        any_other, any_negative = _judge(notes, cells, places[row:])
-        if any_other and not marked and mark != _ZERO:
-            marked = True  # marks are looked for from the first stride that may have one
-            continue
-        _join(values, bounds, cells, length, digits[row:])
-        for cell in range(cells if any_negative else 0):
-            number = digits[u(row + cell)]
-            digits[u(row + cell)] = -number if notes[u(_FIRST + cell)] == u8(_MINUS) else number
-        for cell in range(cells if any_other else 0):
-            others[u(count)] = row + cell
-            count += notes[u(_WORST + cell)]
-        row, negative = row + cells, negative or any_negative
-    return count, negative
+        for column in range(len(fields)):
+            part, found = column * len(records), findings[FINDINGS * column :]
+            _take_cells(text, cuts[fields[column] :], records[row : row + cells], bounds, quads, notes)
+            while True:
+                length = max(1, min(_MOST_QUADS, (_measure(bounds, notes, cells) + 3) >> 2))
+                _take_quads(text, bounds, quads, cells, length)
+                _read_quads(quads, notes, values, cells, length, u8(mark - _ZERO), found[_MARKED] != 0)
+                any_other, any_negative = _judge(notes, cells, places[part + row :])
+                if not any_other or found[_MARKED] or mark == _ZERO:
+                    break
+                found[_MARKED] = 1  # marks are looked for from the first stride that may have one
+            numbers, count = digits[part + row :], found[OTHERS]
+            _join(values, bounds, cells, length, numbers)
+            for cell in range(cells if any_negative else 0):
+                number = numbers[u(cell)]
+                numbers[u(cell)] = -number if notes[u(_FIRST + cell)] == u8(_MINUS) else number
+            for cell in range(cells if any_other else 0):
+                others[u(part + count)] = row + cell
+                count += notes[u(_WORST + cell)]
+            found[OTHERS], found[SIGNED] = count, found[SIGNED] | any_negative

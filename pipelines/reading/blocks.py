@@ -10,11 +10,10 @@ from pipelines.reading.manifest import SourceFile
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 
-_SMALLEST, _LARGEST = 4 * 2**20, 256 * 2**20
-_BLOCKS_PER_THREAD = 2
+_SMALLEST, _LARGEST = 4 * 2**20, 512 * 2**20
 _FILE_COST = 2**17  # opening a file and settling its layout, in bytes' worth of time
 _COMPRESSED_COST = 6
-_MAPPER_COST = 32
+_MAPPER_COST = 64
 _CACHED_BUNDLES = 32
 
 
@@ -58,7 +57,7 @@ def plan_blocks(
     slowness = _MAPPER_COST if mapper else 1
     costs = list(map(_cost, files))
     total = sum(costs)
-    rounds = max(_BLOCKS_PER_THREAD, -(-total * slowness // (_LARGEST * threads)))
+    rounds = -(-total * slowness // (_LARGEST * threads))
     size = options.block_size or max(_SMALLEST // slowness, -(-total // (rounds * threads)))
     # A bundle is cached as a whole, so an edit to one of its files costs all of them.
     bundle_size = min(size, sum(map(_cost, all_files)) // _CACHED_BUNDLES) if options.cache else size

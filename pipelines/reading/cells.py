@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from pipelines.columns import Column, Date, Number, Whole
-from pipelines.compiled.code_table import CellTable, grown
+from pipelines.compiled.code_table import CellTable
 from pipelines.compiled.cuts import MARGIN, QUOTE, SPACE
-from pipelines.compiled.numbers import SCRATCH_BYTES, read_numbers
+from pipelines.compiled.plain_numbers import NumberConverter, PlainNumbers
 from pipelines.errors import TooManyDigitsError
 from pipelines.expressions import decimal_text
 from pipelines.limits import DIGITS
@@ -125,14 +125,14 @@ class ColumnReader:
     def __init__(self, column: Column, options: Options) -> None:
         self._column, self._options = column, options
         self._dictionaries: dict[tuple[bool, str | None], Dictionary] = {}
-        # A batch is added up before the next is read, and fresh pages would cost more than the conversion.
-        self._buffers: list[np.ndarray] = [np.zeros(0, kind) for kind in (np.int64, np.uint8, np.int32)]
-        self._scratch = np.zeros(SCRATCH_BYTES, np.uint8)
+        self._converter = NumberConverter()
         self._places = 0  # never shrinks, so that a column's type seldom changes
 
-    def read(self, cells: Cells, mark: str | None = None) -> Converted:
+    def read(self, cells: Cells, mark: str | None = None, plain: PlainNumbers | None = None) -> Converted:
+        """`plain` is given where the cells were converted together with other columns'."""
         if isinstance(self._column, Number):
-            return self._read_numbers(self._column, cells, mark)
+            plain = plain or self._converter.convert(*cells[:3], [cells.field], mark)[0]
+            return self._read_numbers(self._column, cells, mark, plain)
         dictionary = self._dictionary(cells.quoting, None)
         coded = Coded(dictionary.code(cells), dictionary)
         if isinstance(self._column, Date):
@@ -160,14 +160,10 @@ class ColumnReader:
             dictionary = self._dictionaries[quoting, mark] = Dictionary(read, quoting, self._options.encoding)
         return dictionary
 
-    def _read_numbers(self, column: Number, cells: Cells, mark: str | None) -> Converted:
-        count = len(cells.records)
-        self._buffers = [grown(buffer, count, 0) for buffer in self._buffers]
-        plain, places, others = (buffer[:count] for buffer in self._buffers)
-        other_count, signed = read_numbers(*cells[:4], ord(mark or "."), self._scratch, plain, places, others)
-        if not other_count:
-            return self._scaled(column, pl.Series(plain), places, None, signed)
-        others = others[:other_count]
+    def _read_numbers(self, column: Number, cells: Cells, mark: str | None, plain: PlainNumbers) -> Converted:
+        digits, places, others = pl.Series(plain.digits), plain.places, plain.others
+        if not len(others):
+            return self._scaled(column, digits, places, None, plain.signed)
         dictionary = self._dictionary(cells.quoting, mark)
         codes = dictionary.code(cells._replace(records=cells.records[others]))
         known = dictionary.entries
@@ -175,9 +171,8 @@ class ColumnReader:
         spelt = narrowed(narrowed(known["digits"]).gather(codes.view(np.uint32)))
         reasons = dictionary.reasons(codes)
         if reasons is not None:
-            reasons = pl.repeat(None, count, dtype=pl.String, eager=True).scatter(others, reasons)
-        digits = pl.Series(plain).cast(spelt.dtype).scatter(others, spelt)
-        return self._scaled(column, digits, places, reasons)
+            reasons = pl.repeat(None, len(digits), dtype=pl.String, eager=True).scatter(others, reasons)
+        return self._scaled(column, digits.cast(spelt.dtype).scatter(others, spelt), places, reasons)
 
     def _scaled(
         self, column: Number, digits: pl.Series, places: np.ndarray, reasons: pl.Series | None, signed: bool = True

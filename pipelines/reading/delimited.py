@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 
 from pipelines import limits
+from pipelines.columns import Number
+from pipelines.compiled.plain_numbers import PlainNumbers
 from pipelines.compiled.records import HEADER, TOTALS, WRONG_WIDTH
 from pipelines.errors import InputError, excerpt
 from pipelines.reading import spellings
@@ -16,7 +18,11 @@ from pipelines.reading.scanner import Scan
 
 
 def delimited_batch(scan: Scan, intake: Intake) -> Batch:
-    converted = {name: _convert(scan, intake.readers[name], fields) for name, fields in scan.dialect.fields}
+    used, fields = intake.plan.job.used, dict(scan.dialect.fields)
+    numbers = {name: at[0] for name, at in fields.items() if len(at) == 1 and isinstance(used[name], Number)}
+    found = intake.converter.convert(scan.text, scan.cuts, scan.records, list(numbers.values()), scan.dialect.decimal)
+    plain = dict(zip(numbers, found, strict=True))
+    converted = {name: _convert(scan, intake.readers[name], at, plain.get(name)) for name, at in fields.items()}
     rows = scan.records_per_segment().tolist()
     for segment, count in zip(scan.segments, rows, strict=True):
         intake.ledger.entry(segment.file.name).records += count
@@ -33,10 +39,10 @@ def delimited_batch(scan: Scan, intake: Intake) -> Batch:
     return intake.without(bad_rows, batch, converted)
 
 
-def _convert(scan: Scan, reader: ColumnReader, fields: tuple[int, ...]) -> Converted:
+def _convert(scan: Scan, reader: ColumnReader, fields: tuple[int, ...], plain: PlainNumbers | None) -> Converted:
     quoting, mark = scan.dialect.splitting.quoting, scan.dialect.decimal
     if len(fields) == 1:
-        return reader.read(Cells(scan.text, scan.cuts, scan.records, fields[0], quoting), mark)
+        return reader.read(Cells(scan.text, scan.cuts, scan.records, fields[0], quoting), mark, plain)
     parts = [decoded(scan.text, scan.cuts[scan.records + at] + 1, scan.cuts[scan.records + at + 1]) for at in fields]
     joined = pl.concat_str([spellings.clean_text(strings, quoting) for strings, _ in parts], separator=" ")
     # A NUL marks the cell as undecodable.

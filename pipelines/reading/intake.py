@@ -10,6 +10,7 @@ import polars as pl
 
 from pipelines import limits
 from pipelines.columns import FILE
+from pipelines.compiled.plain_numbers import NumberConverter
 from pipelines.job import Job
 from pipelines.options import Options
 from pipelines.reading import spellings
@@ -50,6 +51,7 @@ class Intake:
         self.ledger, self.span = Ledger(), Span()
         self.bytes_read = Meter()
         self.beat: Callable[[], None] = lambda: None  # raises once the run is cancelled
+        self.converter = NumberConverter()
         self.readers = {name: ColumnReader(column, plan.options) for name, column in plan.job.used.items()}
         if plan.job.uses_file_name:
             self._file_codes = {file.name: code for code, file in enumerate(block.files)}

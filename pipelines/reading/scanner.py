@@ -23,7 +23,7 @@ from pipelines.reading.streams import Stream
 STEP_BYTES = 2**20  # read and cut at once, while it is in the processor's cache
 # A batch ends at either bound: large enough that Python's share of the time is small.
 BATCH_BYTES = 2**24
-_BATCH_RECORDS = 400_000
+_BATCH_RECORDS = 800_000
 _OVERSHOOT = 2**10
 _NO_STOP = 2**62
 # Those of earlier blocks, whose pages are already mapped.

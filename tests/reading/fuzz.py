@@ -24,7 +24,8 @@ import numpy as np
 
 from pipelines import Count, Job, Text
 from pipelines.compiled.cuts import MARGIN, count_lines
-from pipelines.compiled.numbers import PLAIN_DIGITS, SCRATCH_BYTES, read_numbers
+from pipelines.compiled.numbers import PLAIN_DIGITS
+from pipelines.compiled.plain_numbers import NumberConverter
 from pipelines.compiled.records import ASIDE_SIZE, HEADER, TOTALS, WRONG_WIDTH, find_records
 from pipelines.errors import InputError, TooManyDigitsError
 from pipelines.options import Options
@@ -78,10 +79,9 @@ def check_kernels(data, splitting):
 
 
 def _check_numbers(every_cell, cells):
-    digits, places, others = (np.empty(len(cells), kind) for kind in (np.int64, np.uint8, np.int32))
     for mark, marks_as_points in {".": b".?", ",": b"?.", EITHER_MARK: b"??"}.items():
-        count, _ = read_numbers(*every_cell[:4], ord(mark), np.zeros(SCRATCH_BYTES, np.uint8), digits, places, others)
-        left = set(others[:count].tolist())
+        ((digits, places, others, _),) = NumberConverter().convert(*every_cell[:3], [0], mark)
+        left = set(others.tolist())
         for row, cell in enumerate(cells):
             spelt = b"" if cell.startswith(oracle.BOM) else oracle.bare(cell)
             spelt = spelt.translate(bytes.maketrans(b".,", marks_as_points))

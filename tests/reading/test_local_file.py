@@ -1,3 +1,4 @@
+import os
 import random
 import subprocess
 import sys
@@ -27,7 +28,7 @@ def test_reads_of_any_size_and_place_give_the_files_bytes(tmp_path, monkeypatch)
         for _ in range(200):
             at, buffer = file.seek(chance.randrange(3_600_000)), bytearray(chance.randrange(1, 2**20))
             count = file.readinto(buffer)
-            assert (bool(count), file.tell()) == (at < len(content), at + count)
+            assert (bool(count), file.seek(0, os.SEEK_CUR)) == (at < len(content), at + count)
             assert buffer[:count] == content[at : at + count]
 
 

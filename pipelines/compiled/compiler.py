@@ -15,6 +15,7 @@ from typing import Any
 
 import numba
 from numba import types
+from numba.core.caching import FunctionCache
 
 from pipelines.installation import cache_home, source_digest
 
@@ -34,6 +35,12 @@ inline: Callable[[Any], Any] = numba.njit(forceinline=True, **_OPTIONS)
 apart: Callable[[Any], Any] = numba.njit(**_OPTIONS)
 
 
+class _QuickCache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all that it needs to compile, which is a fifth of a short run."""
+        return self._load_overload(signature, context)
+
+
 def kernel(*arguments: types.Type, brief: bool = False) -> Callable[[Callable[..., Any]], Any]:
     """Compile a function for these argument types now, or load it from the cache.
 
@@ -41,8 +48,13 @@ def kernel(*arguments: types.Type, brief: bool = False) -> Callable[[Callable[..
     """
 
     def compile_now(function: Callable[..., Any]) -> Any:
+        dispatcher = numba.njit(**_OPTIONS | {"nogil": not brief})(function)
         with _cache(function) as cached:
-            return numba.njit(arguments, cache=cached, **_OPTIONS | {"nogil": not brief})(function)
+            if cached:
+                dispatcher._cache = _QuickCache(function)
+            dispatcher.compile(arguments)
+        dispatcher.disable_compile()
+        return dispatcher
 
     return compile_now
 
@@ -67,7 +79,7 @@ def _cache(function: Callable[..., Any]) -> Iterator[bool]:
         constants = [cell.cell_contents for cell in function.__closure__ or ()]
         compiled = folder / "-".join(map(str, [function.__name__, *constants]))
         if not compiled.exists():
-            _say_once("Compiling the scanner for this machine. Only the first run waits for this.")
+            _say_once("Compiling for this machine. Only the first run of its kind waits for this.")
         users_own, config.CACHE_DIR = config.CACHE_DIR, str(folder)
         try:
             yield True

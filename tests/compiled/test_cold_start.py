@@ -28,7 +28,7 @@ def test_cold_starts_at_once_and_from_a_read_only_install(folder, tmp_path):
     messages = [run.communicate(timeout=300)[1] for run in runs]
     assert [run.returncode for run in runs] == [0] * 4, messages
     assert {(tmp_path / f"out{number}/part-r-00000").read_text() for number in range(4)} == {"even\t2\nodd\t4\n"}
-    assert any("Only the first run waits" in message for message in messages[:3])
+    assert any("Only the first run" in message for message in messages[:3])
     assert "were writable" in messages[3]
     assert sorted(installed.rglob("*")) == before
 

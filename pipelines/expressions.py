@@ -128,7 +128,12 @@ def as_decimal(digits: pl.Series, places: int) -> pl.Series:
 
 def decimal_text(number: pl.Expr) -> pl.Expr:
     """A Decimal as text, without trailing zeros."""
-    return number.cast(pl.String).str.replace(r"(\.[0-9]*[1-9])0+$|\.0+$", "${1}")
+    text = number.cast(pl.String)
+    return (
+        pl.when(text.str.contains(".", literal=True))
+        .then(text.str.strip_chars_end("0").str.strip_suffix("."))
+        .otherwise(text)
+    )
 
 
 def exact(expression: pl.Expr, schema: Schema) -> pl.Expr:

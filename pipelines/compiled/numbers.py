@@ -172,7 +172,7 @@ def read_numbers(
     """Give the number in some fields of each record as digits / 10**places, while its text is in the cache.
 
     The rows of cells that are anything else go to `others`. Each output has one field's part after another's,
-    and `findings` starts as zeros. A `mark` of "0" means none. MARGIN readable bytes come before the text.
+    and `findings` starts as zeros. A digit as `mark` means none. MARGIN readable bytes come before the text.
     """
     bounds, quads = scratch[:_QUAD_BYTES].view(u32), scratch[_QUAD_BYTES : 2 * _QUAD_BYTES].view(u32)
     values, notes = scratch[2 * _QUAD_BYTES : 3 * _QUAD_BYTES].view(u16), scratch[3 * _QUAD_BYTES :]
@@ -186,7 +186,7 @@ def read_numbers(
                 _take_quads(text, bounds, quads, cells, length)
                 _read_quads(quads, notes, values, cells, length, u8(mark - _ZERO), found[_MARKED] != 0)
                 any_other, any_negative = _judge(notes, cells, places[part + row :])
-                if not any_other or found[_MARKED] or mark == _ZERO:
+                if not any_other or found[_MARKED] or u8(mark - _ZERO) <= 9:
                     break
                 found[_MARKED] = 1  # marks are looked for from the first stride that may have one
             numbers, count = digits[part + row :], found[OTHERS]

@@ -7,7 +7,7 @@ import io
 import polars as pl
 
 from pipelines.errors import printable
-from pipelines.expressions import decimal_text
+from pipelines.expressions import decimal_text, scale_of
 
 FLOAT_DIGITS = 15
 
@@ -31,7 +31,7 @@ def shortened(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _column_text(column: pl.Series) -> pl.Series:
-    if column.dtype.is_decimal():
+    if scale_of(column.dtype):
         return pl.select(decimal_text(pl.lit(column))).to_series()
     if column.dtype.is_float():
         return _rounded(column).cast(pl.String).str.strip_suffix(".0").replace("-0", "0")

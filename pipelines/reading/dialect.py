@@ -20,6 +20,8 @@ GRAND = "grand"  # all that is left of Grand Total where each word is a record
 # For a file in which neither 1,234 nor 1.234 is clear. No cell has a digit for its mark, so the kernel
 # converts whole numbers only and leaves the rest to `spellings`.
 EITHER_MARK = "0"
+# The same, where a comma might also stand between two numbers, so that even 1,234,567 is unclear.
+MARK_OR_SEPARATOR = "1"
 
 
 class Splitting(NamedTuple):

@@ -9,7 +9,7 @@ from pipelines.columns import MISSING, Number, Whole
 from pipelines.errors import InputError, excerpt
 from pipelines.options import Options
 from pipelines.reading.binding import Binding, is_like_a_number, resembles
-from pipelines.reading.dialect import EITHER_MARK, GRAND, LINES, TOTALS_WORDS, Splitting
+from pipelines.reading.dialect import EITHER_MARK, GRAND, LINES, MARK_OR_SEPARATOR, TOTALS_WORDS, Splitting
 from pipelines.reading.head import Head
 
 _EVIDENCE_ROWS, _ROWS_ONCE_PROVEN = 200, 20
@@ -86,5 +86,7 @@ def _unproven_mark(splitting: Splitting, binding: Binding) -> str | None:
     """Semicolons come from countries that write 1.000 for a thousand, and whole numbers need no decimals."""
     if splitting.separator == ",":
         return "."
+    if splitting.many and not splitting.separator and splitting.blanks:
+        return MARK_OR_SEPARATOR
     numbers = [column for column in binding.job.used.values() if isinstance(column, Number)]
     return EITHER_MARK if splitting.separator == ";" or all(isinstance(c, Whole) for c in numbers) else None

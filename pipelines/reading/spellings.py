@@ -9,7 +9,7 @@ import polars as pl
 
 from pipelines.columns import Date, Number, Whole
 from pipelines.limits import DIGITS
-from pipelines.reading.dialect import EITHER_MARK
+from pipelines.reading.dialect import EITHER_MARK, MARK_OR_SEPARATOR
 
 _CELL = pl.col("cell")
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\u2060"
@@ -63,9 +63,11 @@ def read_numbers(cells: pl.Series, column: Number, mark: str | None) -> pl.DataF
     power = pl.when(significant != "").then(exponent + trailing_zeros - fraction.str.len_bytes()).otherwise(0)
     length = pl.col("significant").str.len_bytes() + pl.col("power").clip(0)
     missing = _CELL.str.to_lowercase().is_in(column.missing_words)
-    in_doubt = {None: ",", EITHER_MARK: "[.,]"}.get(mark)
+    in_doubt = {None: ",", EITHER_MARK: "[.,]", MARK_OR_SEPARATOR: "[.,]"}.get(mark)
     reason = (
         pl.when(missing).then(None)
+        .when(pl.lit(mark == MARK_OR_SEPARATOR) & text.str.contains(_SIGN + "[0-9]+(,[0-9]+)+$"))
+        .then(pl.lit("could be one number or several; pass --separator comma for several, or --decimal point for one"))
         .when(text.str.contains(_TWO_WAYS % in_doubt) if in_doubt else False)
         .then(pl.lit("could hold thousands or decimals; pass --decimal point or --decimal comma"))
         .when(pl.col("significant").is_null() & text.str.contains(_SIGN + "[0-9]+,[0-9]+$"))

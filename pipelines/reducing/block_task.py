@@ -35,16 +35,13 @@ class Reduced:
 
 def reduce_block(block: Block, plan: Plan, run: str) -> Reduced:
     intake, tally = Intake(plan, block), Tally(plan.job)
-    allowed, batches_left, next_beat = (
-        plan.options.allowed_rejects(),
-        _COUNTING_BATCHES,
-        time.monotonic() + _BEAT_SECONDS,
-    )
+    allowed, batches_left = plan.options.allowed_rejects(), _COUNTING_BATCHES
+    meter, next_beat = intake.bytes_read, time.monotonic() + _BEAT_SECONDS
 
     def beat() -> None:
         nonlocal next_beat
         if time.monotonic() > next_beat:
-            _beat(run, min(block.size, intake.bytes_read.count))
+            _beat(run, min(block.size, meter.count))
             next_beat = time.monotonic() + _BEAT_SECONDS
 
     intake.beat = beat

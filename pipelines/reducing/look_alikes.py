@@ -38,7 +38,9 @@ def _alike(totals: pl.DataFrame, column: str, only_key: bool) -> pl.DataFrame:
     key = pl.col("key")
     all_ascii = keys.select((key.str.len_bytes() == key.str.len_chars()).all()).item()
     loose = (key if all_ascii else key.str.normalize("NFKC")).str.to_lowercase().str.strip_suffix(".")
-    return keys.with_columns(loose=loose).filter(pl.col("loose").hash().is_duplicated())
+    keys, digest = keys.with_columns(loose=loose), pl.col("loose").hash()
+    digests = keys.select(digest.sort()).to_series()
+    return keys.filter(digest.is_in(digests.filter(digests == digests.shift()).implode()))
 
 
 def _groups(keys: pl.DataFrame, form: pl.Expr) -> pl.Series:

@@ -54,12 +54,23 @@ class Partial:
 
 def merge(left: Partial, right: Partial) -> Partial:
     """Neither is changed. Frames pile up until they outweigh the first, so each row is regrouped few times."""
-    tables = {}
-    for name in {**left.tables, **right.tables}:
-        frames = [*left.tables.get(name, ()), *right.tables.get(name, ())]
+    tables = dict(left.tables)
+    for name, more in right.tables.items():
+        frames = tables.get(name, [])
         piled = sum(map(len, frames[1:])) + 1000 * len(frames)
-        tables[name] = [_compact(frames)] if piled > 4 * max(len(frames[0]), _LEAST_ROWS_TO_COMPACT // 4) else frames
+        outweighed = frames and piled > 4 * max(len(frames[0]), _LEAST_ROWS_TO_COMPACT // 4)
+        tables[name] = [*([_compact(frames)] if outweighed else frames), *more]
     return Partial(tables)
+
+
+def sorted_by(frame: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """frame.sort(keys), without the jump in time that comes once text no longer fits the processor's caches."""
+    if not keys or frame.schema[keys[0]] != pl.String:
+        return frame.sort(keys) if keys else frame
+    text = pl.col(keys[0])
+    start = (text + "\0" * 16).cast(pl.Binary).bin.slice(0, 16).bin.reinterpret(dtype=pl.UInt128, endianness="big")
+    order = frame.select(pl.arg_sort_by(start.alias("start"), *keys)).to_series()
+    return frame[order].with_columns(text + "")  # a copy of the text, in its new order
 
 
 def joined(partials: Iterable[Partial]) -> Partial:
@@ -91,7 +102,13 @@ def _compact(frames: list[pl.DataFrame]) -> pl.DataFrame:
         merged.append((column.cast(pl.Int128) if bound >= 2**63 else column).sum())
         if bound >= 10**DIGITS:
             risky.append(column.cast(pl.Float64).sum().abs().alias(f"size of {name}"))
-    result = rows.group_by(keys).agg(*merged, *risky) if keys else rows.select(*merged, *risky)
+    if keys:
+        run = pl.any_horizontal(pl.col(keys).ne_missing(pl.col(keys).shift())).cum_sum().set_sorted().alias("run")
+        result = (
+            sorted_by(rows, keys).group_by(run, maintain_order=True).agg(pl.first(*keys), *merged, *risky).drop("run")
+        )
+    else:
+        result = rows.select(*merged, *risky)
     sizes = [size.meta.output_name() for size in risky]
     if any(magnitude(result[size]) > 1.5e38 for size in sizes):
         raise TooManyDigitsError

@@ -15,7 +15,7 @@ from pipelines.limits import DIGITS
 from pipelines.measures import Base, Bases
 from pipelines.options import suggestion
 from pipelines.reading.batch import magnitude, narrowed
-from pipelines.reducing.partial import ROWS, TOTALS, VALUE, Partial, is_base, key_column
+from pipelines.reducing.partial import ROWS, TOTALS, VALUE, Partial, is_base, key_column, sorted_by
 from pipelines.reducing.tally import expression_failure
 from pipelines.reducing.words import from_digits
 
@@ -27,7 +27,7 @@ def measure_table(job: Job, partial: Partial) -> pl.DataFrame:
     """The keys and measures of a compacted partial, sorted by key."""
     keys = [key_column(index) for index in range(len(job.keys))]
     totals = partial.tables[TOTALS][0] if partial.tables else _no_totals(job, keys)
-    totals = totals.sort(keys) if keys else totals
+    totals = sorted_by(totals, keys)
     columns = {name: totals[key] for name, key in zip(job.keys, keys, strict=True)}
     try:
         for index, operand in enumerate(job.operands):

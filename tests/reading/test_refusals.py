@@ -109,3 +109,11 @@ def test_the_first_ten_bad_records_are_listed_with_the_total(refusal):
 def test_a_wrong_option_is_named(name, value):
     with pytest.raises(UsageError, match=f"--{name.replace('_', '-')} must be"):
         Options().updated({name: value})
+
+
+@pytest.mark.parametrize("late", ["1,234", "1,234,567", "11,20,7"])
+def test_a_first_comma_far_down_a_file_of_numbers_is_not_guessed_at(command, folder, late):
+    source = folder({"n.txt": "1 2\n" * 20_000 + f"{late}\n"})
+    status, _, errors = command("run", "even_odd", source)
+    assert status == 1
+    assert f"n.txt:20001: number '{late}' could be one number or several; pass --separator comma" in errors

@@ -22,7 +22,7 @@ from pipelines.installation import cache_home, source_digest
 log = logging.getLogger("tallyflow")
 
 # Kernels allocate nothing, so they go without the reference counts that slow inlined calls.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 INT, FLAG = types.int64, types.boolean
 BYTES, INDEXES, WORDS, FLAGS = (
@@ -48,7 +48,7 @@ def kernel(*arguments: types.Type, brief: bool = False) -> Callable[[Callable[..
     """
 
     def compile_now(function: Callable[..., Any]) -> Any:
-        dispatcher = numba.njit(**_OPTIONS | {"nogil": not brief})(function)
+        dispatcher: Any = numba.njit(nogil=not brief, **_OPTIONS)(function)
         with _cache(function) as cached:
             if cached:
                 dispatcher._cache = _QuickCache(function)

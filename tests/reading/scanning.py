@@ -15,7 +15,7 @@ from pipelines.reading.batch import as_series
 from pipelines.reading.binding import Binder
 from pipelines.reading.block_reader import read_block
 from pipelines.reading.blocks import Block
-from pipelines.reading.dialect import EITHER_MARK
+from pipelines.reading.dialect import EITHER_MARK, MARK_OR_SEPARATOR
 from pipelines.reading.head import Head
 from pipelines.reading.intake import Intake, Plan
 from pipelines.reading.layout import settle
@@ -46,7 +46,7 @@ def small_buffers(random):
 def form_of(dialect, body):
     separator, blanks, _, many = dialect.splitting
     fields = {name: at for name, (at,) in dialect.fields}
-    marks = {None: ".?", EITHER_MARK: ""}.get(dialect.decimal, dialect.decimal)
+    marks = {None: ".?", EITHER_MARK: "", MARK_OR_SEPARATOR: ""}.get(dialect.decimal, dialect.decimal)
     return Form(
         separator, blanks, many, fields, dialect.narrowest, dialect.widest, dialect.header, dialect.labels, body, marks
     )

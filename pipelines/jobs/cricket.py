@@ -17,7 +17,7 @@ job = Job(
     description="Fifties, centuries, fours and sixes over all innings",
     columns={
         "id": Text(),
-        "player": Text(aliases=["Name", "Batter", "Batsman"]),
+        "player": Text(aliases=["Name", "Batter", "Batsman", "Batting"]),
         "runs": Whole(aliases=["R", "Score"], minimum=0, missing=NO_INNINGS, suffix="*"),
         "fours": Whole(aliases=["4s", "4's", "Boundaries"], minimum=0, missing=NO_INNINGS),
         "sixes": Whole(aliases=["6s", "6's"], minimum=0, missing=NO_INNINGS),

@@ -102,7 +102,8 @@ class Binding:
             return f"it has {count} field{'s' * (count != 1)}, not {self.narrowest}"
         for name, column, cell in self.typed_cells(row):
             if not resembles(column, cell) and cell.lower() not in column.missing_words:
-                return f"{name} {excerpt(cell)} is not a {'date' if isinstance(column, Date) else 'number'}"
+                kind = "date" if isinstance(column, Date) else "number"
+                return f"{heading_of(name)} {excerpt(cell)} is not a {kind}"
         return None
 
     def holds_data(self, row: Row) -> bool:
@@ -140,7 +141,9 @@ class Binder:
             raise UsageError(f"--columns lacks '{wanted}'{suggestion(wanted, list(names))}: {','.join(names)}")
         for name, at in binding.fields.items():
             if any(after - before != 1 for before, after in itertools.pairwise(at)):
-                raise UsageError(f"--columns names '{name}' twice, and only neighbouring fields can be joined")
+                raise UsageError(
+                    f"--columns names '{heading_of(name)}' twice, and only neighbouring fields can be joined"
+                )
         return binding
 
     def _naming(self, name: str, cells: list[str] | tuple[str, ...]) -> tuple[int, ...]:
@@ -170,7 +173,7 @@ class Binder:
         for name in found.keys() & self.job.used:
             if len(found[name]) > 1:
                 rivals = " and ".join(excerpt(row.cells[at]) for at in found[name])
-                binding.ambiguity = f"{rivals} could each be the column '{name}'"
+                binding.ambiguity = f"{rivals} could each be the column '{heading_of(name)}'"
         if self._is_pair and row.filled == 2 and len(binding.lacking) == 1:
             (name,), ((known,),) = binding.lacking, binding.fields.values()
             binding.fields[name] = (1 - known,)
@@ -178,7 +181,7 @@ class Binder:
                 del binding.fields[name]
             else:
                 binding.guessed = True
-                binding.notes.append(f"read the column {excerpt(row.cells[1 - known])} as '{name}'")
+                binding.notes.append(f"read the column {excerpt(row.cells[1 - known])} as '{heading_of(name)}'")
         return binding
 
 

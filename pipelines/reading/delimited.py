@@ -39,6 +39,11 @@ def delimited_batch(scan: Scan, intake: Intake) -> Batch:
     return intake.without(bad_rows, batch, converted)
 
 
+def totals_row_error(text: str, place: str, line: int) -> InputError:
+    remedy = "Pass --totals skip to leave such rows out, or --totals keep to read them"
+    return InputError(f"{excerpt(text)} looks like a totals row, which would be counted twice. {remedy}", place, line)
+
+
 def _convert(scan: Scan, reader: ColumnReader, fields: tuple[int, ...], plain: PlainNumbers | None) -> Converted:
     quoting, mark = scan.dialect.splitting.quoting, scan.dialect.decimal
     if len(fields) == 1:
@@ -69,12 +74,8 @@ def _account_for_rows_set_aside(scan: Scan, intake: Intake) -> list[pl.DataFrame
     segments, lines = scan.places(first)
     totals = np.flatnonzero(kinds == TOTALS)[:1]
     if len(totals) and (intake.plan.options.totals or intake.plan.job.totals) == "stop":
-        raise InputError(
-            f"{excerpt(_texts(scan, first[totals], last[totals])[0])} looks like a totals row, which would be "
-            "counted twice. Pass --totals skip to leave such rows out, or --totals keep to read them",
-            scan.segments[segments[totals[0]]].file.place,
-            int(lines[totals[0]]),
-        )
+        place = scan.segments[segments[totals[0]]].file.place
+        raise totals_row_error(_texts(scan, first[totals], last[totals])[0], place, int(lines[totals[0]]))
     counts = np.zeros((len(scan.segments), HEADER + 1), int)
     np.add.at(counts, (segments, kinds), 1)
     for segment, count in zip(scan.segments, counts.tolist(), strict=True):

@@ -11,9 +11,11 @@ import numpy as np
 from pipelines.compiled.cuts import CR, ENDS_CELL, ENDS_RECORD, LF, NO_SEPARATOR, QUOTE, SPACE, TAB, find_cuts
 from pipelines.options import BLANKS, SEPARATORS
 
+# Chinese sheets space a word of two characters out to the width of a name.
+_CHINESE_TOTALS = [f"{first}{gap}计" for first in "合总" for gap in ("", " ", "  ", "\u3000")]
 TOTALS_WORDS = tuple(
     word + ending
-    for word in ("total", "totals", "subtotal", "sub-total", "grand total", "合计", "总计")
+    for word in ("total", "totals", "subtotal", "sub-total", "grand total", *_CHINESE_TOTALS)
     for ending in ("", ":", "：", "\xa0")
 )
 GRAND = "grand"  # all that is left of Grand Total where each word is a record

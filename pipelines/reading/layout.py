@@ -18,6 +18,7 @@ from pipelines.reading.header import Header, find_header
 from pipelines.reading.number_style import decimal_mark, many_splitting
 
 _COMMA_IN_NUMBER = re.compile(r"\d,\d")
+_RULE = re.compile(rb"\n?[ \t|+:]*+[-=]{3}[-=+|:,; \t]*+[\r\n]")  # Markdown and SQL shells draw one below the header
 _ENDS_IN_NUMBER = re.compile(r"[\s,;|][-+]?[\d.]*\d$")
 
 
@@ -73,9 +74,10 @@ class _Settler:
 
     def _below_header(self, header: Header) -> Layout:
         splitting, row, binding, _ = header
-        body, notes = row.end, list(binding.notes)
+        rule = _RULE.match(self.head.data, row.end)
+        body, notes = rule.end() if rule else row.end, list(binding.notes)
         for below in self.head.rows(splitting) if self.options.skip_rows > row.line else ():  # a row of units
-            if below.start >= row.end:
+            if below.start >= body:
                 if below.line > self.options.skip_rows or binding.is_data(self.head, below):
                     break
                 body = below.end

@@ -18,6 +18,8 @@ _EITHER_WAY = re.compile(r"\D?[1-9]\d{0,2}[.,]\d{3}\D?")
 _THOUSANDS = re.compile(rb"[-+]?[1-9]\d{0,2}(,\d{3}){1,12}(\.\d+)?")
 _COMMA_RUN = re.compile(rb"(?<![-+.\d])[-+.\d]++(?:,[-+.\d]++)++")
 _QUOTED_COMMA = re.compile(rb',\d[^",\r\n]*"')
+_PANDAS_INDEX = re.compile(rb"([,;\t])0\r?\n\d+\1")  # a series without a name
+_MILLIONS = re.compile(rb"\.\d{3}\.\d{3}")
 _QUOTED = re.compile(rb'"[^"\r\n]*"')
 
 
@@ -33,6 +35,13 @@ def many_splitting(head: Head, body: int, fixed: Splitting | None, options: Opti
                 f"{head.shown(row)} is neither a header nor numbers. "
                 f"Correct it, skip a title with --skip-rows {row.line}, or name the fields with --columns",
             )
+    if first_line and not fixed and _PANDAS_INDEX.match(head.data, body):
+        raise InputError(
+            "it looks like an export from pandas, whose row numbers would be added too. "
+            "Head the column of numbers 'number' in place of 0 or, to add them all, pass --separator",
+            head.name,
+            head.lines_before(body) + 1,
+        )
     if fixed:
         return fixed._replace(many=True)
     bare = _QUOTED.sub(b"", head.data[body:]) if b'"' in head.data else head.data[body:]
@@ -64,7 +73,7 @@ def decimal_mark(head: Head, body: int, splitting: Splitting, binding: Binding, 
         commas = head.data.find(b",", body) >= 0
     if not commas and (default == "." or head.data.find(b".", body) < 0):
         return default
-    proven, assumed = set(), set()
+    proven, assumed, contested = set(), set(), commas
     rows = (row for row in head.rows(splitting) if row.start >= body)
     for count, row in enumerate(itertools.islice(rows, _EVIDENCE_ROWS), 1):
         for _, column, cell in binding.typed_cells(row):
@@ -75,7 +84,9 @@ def decimal_mark(head: Head, body: int, splitting: Splitting, binding: Binding, 
                     proven.add(marks[-1])
                 elif re.search(r"[.,]\d{3}$", cell):  # 1.234.567
                     proven.add("," if marks[0] == "." else ".")
-        if (proven and count >= _ROWS_ONCE_PROVEN) or (not commas and (proven or (assumed and default is None))):
+        if assumed and not contested:
+            contested = default is not None or bool(_MILLIONS.search(head.data, body))
+        if (proven and count >= _ROWS_ONCE_PROVEN) or (not commas and proven) or (assumed and not contested):
             break
     if len(proven) == 1:
         return proven.pop()

@@ -70,6 +70,8 @@ def read_numbers(cells: pl.Series, column: Number, mark: str | None) -> pl.DataF
         .then(pl.lit("could be one number or several; pass --separator comma for several, or --decimal point for one"))
         .when(text.str.contains(_TWO_WAYS % in_doubt) if in_doubt else False)
         .then(pl.lit("could hold thousands or decimals; pass --decimal point or --decimal comma"))
+        .when(pl.lit(mark == ".") & point_groups)
+        .then(pl.lit("has thousands points in a file that uses decimal points; correct it, or pass --decimal comma"))
         .when(pl.col("significant").is_null() & text.str.contains(_SIGN + "[0-9]+,[0-9]+$"))
         .then(pl.lit("has a decimal comma in a file that uses points; correct it, or pass --decimal comma"))
         .when(pl.col("significant").is_null()).then(pl.lit("is not a number"))

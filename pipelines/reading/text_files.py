@@ -76,7 +76,8 @@ class TextReader:
             span.start = span.stop = file.size
             return
         if block.start == 0:
-            entry.layout = f"sheet '{sheet}'{layout.description.removeprefix('tab')}" if sheet else layout.description
+            described = f"sheet '{sheet}'{layout.description.removeprefix('tab')}" if sheet else layout.description
+            entry.layout = f"{entry.layout}; {described}" if entry.layout else described
             entry.notes += layout.notes
             piece, data = Piece(source, layout.body, block.stop, layout.lines_above), data[layout.body :]
             stream = io.BytesIO() if is_whole else stream

@@ -261,3 +261,9 @@ def test_reads_an_earlier_output(folder, command):
     assert command("group", folder({"orders.csv": ORDERS}), "--by", "Item", "--output", "first")[0] == 0
     assert command("group", "first", "--columns", "item,n", "--by", "n", "--output", "second")[0] == 0
     assert Path("second/part-r-00000").read_text() == "1\t2\n2\t1\n"
+
+
+def test_a_heading_that_stands_twice_is_named_as_typed(folder, command):
+    status, _, said = command("group", folder({"a.csv": "k,v,v\na,1,2\n"}), "--by", "k", "--sum", "v")
+    assert status == 1
+    assert "could each be the column 'v';" in said

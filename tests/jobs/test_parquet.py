@@ -85,3 +85,17 @@ def test_group_reads_its_own_result(folder, command):
     assert command("group", source, "--by", "hour(At) AS h", "--sum", "Unit Price * 2 AS x", "--output", "one")[0] == 0
     assert command("group", "one/_report/result.parquet", "--max", "x_sum", "--max", "h", "--output", "two")[0] == 0
     assert pl.read_parquet("two/_report/result.parquet").rows() == [(7, 3)]
+
+
+@pytest.mark.parametrize("block_size", ["64MB", 100])
+def test_totals_rows_follow_the_rule_for_text(folder, block_size):
+    content = parquet(2, shop=["x", "Subtotal", "x", "x", "TOTAL:"], amount=["1", "one", "2", "2o", "3"])
+    source = folder({"a.parquet": content})
+    with pytest.raises(TallyflowError, match=r"a\.parquet:2: 'Subtotal,one' looks like a totals row"):
+        pipelines.compute(JOB, source, block_size=block_size, max_rejects=2)
+    skipped = pipelines.compute(JOB, source, block_size=block_size, totals="skip", max_rejects=1)
+    assert skipped.table.rows() == [("x", 3)]
+    assert skipped.rejects["line"].to_list() == [4]
+    assert skipped.summary["records"] == {"read": 3, "used": 2, "filtered": 0, "rejected": 1}
+    kept = pipelines.compute(JOB, source, block_size=block_size, totals="keep", max_rejects=2)
+    assert kept.table.rows() == [("TOTAL:", 3), ("x", 3)]

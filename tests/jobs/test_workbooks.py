@@ -65,7 +65,9 @@ def test_several_sheets_need_a_choice(compute):
     with pytest.raises(TallyflowError, match=r"no sheet 'Mar'.*'Jan'"):
         compute(content, sheet="Mar")
     assert compute(content, sheet="Feb").table.rows() == [("x", 2)]
-    assert compute(content, sheet="all").table.rows() == [("x", 3)]
+    both = compute(content, sheet="all")
+    assert both.table.rows() == [("x", 3)]
+    assert both.summary["files"][0]["layout"] == "sheet 'Jan', header in line 1; sheet 'Feb', header in line 1"
     assert compute(workbook(Empty=[], Jan=[["x", 1]])).table.rows() == [("x", 1)]
 
 

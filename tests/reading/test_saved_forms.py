@@ -215,3 +215,31 @@ def test_a_bad_line_in_a_file_of_tabs_does_not_make_it_one_of_blanks(compute, jo
 def test_a_header_above_joined_fields(compute):
     result = compute("even_odd", "remark n\n1 200\n", columns="number,number", skip_rows=1)
     assert answer(result) == [("even", 1200)]
+
+
+def test_millions_prove_that_earlier_points_mark_thousands(compute):
+    assert answer(compute("average", "Ada\t1.250\nBo\t2.500.000\n")) == [("Ada", 1250), ("Bo", 2500000)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "| name | score |\r\n|:---|---:|\r\n| Ada | 1 |\r\n",
+        " name | score \n------+-------\n Ada  |     1\n",
+        "name,score\n----,-----\nAda,1\n",
+        "name  score\n====  =====\nAda   1\n",
+    ],
+)
+def test_a_rule_below_the_header_is_no_record(compute, text):
+    result = compute("average", text)
+    assert (answer(result), result.summary["records"]["read"]) == ([("Ada", 1)], 1)
+
+
+@pytest.mark.parametrize("word", ["合 计", "合  计", "总\u3000计："])
+def test_a_spaced_chinese_total_is_skipped(compute, word):
+    assert answer(compute("average", f"序号,姓名,成绩\n1,李雷,90\n{word},,90\n")) == [("李雷", 90)]
+
+
+def test_a_total_under_the_heading_batting_is_no_innings(compute):
+    result = compute("cricket", "No,Batting,R,4s,6s\n1,Ada,60,2,1\n,Total,60,2,1\n")
+    assert answer(result) == [("Total 50's", 1), ("Total Boundries", 2), ("Total Six", 1)]

@@ -52,6 +52,8 @@ def execute(words: Sequence[str]) -> int:
 def main() -> None:
     # Imports make many objects and no garbage, and a short run would spend a tenth of its time looking for some.
     gc.set_threshold(200_000, 20, 100)
+    # Take Ctrl-C back from Polars, which would raise it in a task too. That ends Dask's event loop, and closing hangs.
+    signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -49,3 +49,30 @@ def test_help_and_listing_load_neither_numba_nor_dask():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert "--median X" in done.stdout
+
+
+def test_ctrl_c_while_a_task_is_inside_polars_ends_the_run():
+    Path("a.txt").write_text("1\n")
+    Path("stopped.py").write_text("""if True:
+        import os, signal, time
+        import polars as pl
+        from pipelines import Job, Sum, Whole
+
+        def interrupt(numbers):
+            if len(numbers):
+                os.kill(os.getpid(), signal.SIGINT)
+                time.sleep(0.1)
+            return numbers
+
+        value = pl.col("n").map_batches(interrupt, pl.self_dtype(), is_elementwise=True)
+        job = Job(name="stopped", columns={"n": Whole()}, measures={"sum": Sum(value)})
+    """)
+    script = """if True:
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it
+        from pipelines.commands.main import main
+        main()
+    """
+    line = [sys.executable, "-c", script, "run", "stopped.py", "a.txt"]
+    done = subprocess.run(line, capture_output=True, text=True, timeout=40)
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (130, "Interrupted.")

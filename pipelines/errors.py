@@ -37,8 +37,9 @@ class TransientError(TallyflowError):
 class TooManyDigitsError(TallyflowError):
     def __str__(self) -> str:
         return (
-            "a value, sum or product needs more than 38 digits, decimal places included; "
-            "round the numbers or use a larger unit"
+            "a value, sum or product needs more than 38 digits, decimal places included. Numbers printed from floats, "
+            "such as 0.30000000000000004 or 5.5e-17, are the usual cause: round them in the file, "
+            "or round each factor of a product"
         )
 
 
@@ -48,6 +49,10 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u206
 def printable(text: str) -> str:
     """`text` on one line, with nothing in it that a terminal would obey."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def excerpt(text: str, length: int = 80) -> str:

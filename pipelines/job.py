@@ -13,7 +13,8 @@ import polars as pl
 
 from pipelines.columns import FILE, Column, Number, Text
 from pipelines.errors import UsageError
-from pipelines.expressions import Schema, row_dtype, tree, walk
+from pipelines.expressions.checking import row_dtype
+from pipelines.expressions.trees import Schema, tree, walk
 from pipelines.measures import Base, Count, Distinct, Measure
 from pipelines.options import TOTALS_RULES, suggestion
 

@@ -12,7 +12,8 @@ import numpy as np
 import polars as pl
 
 from pipelines.errors import UsageError
-from pipelines.expressions import as_decimal, exact, scale_of
+from pipelines.expressions.decimals import as_decimal, scale_of
+from pipelines.expressions.rewriting import exact
 
 
 class Base(Flag):
@@ -87,7 +88,6 @@ class Mean(Measure):
     needs = Base.SUM
 
     def finish(self, bases: Bases) -> pl.Series:
-        # One division of two whole numbers, so one rounding.
         return bases.sum.to_physical().cast(pl.Float64) / (bases.count * 10.0 ** scale_of(bases.sum.dtype))
 
 
@@ -158,6 +158,8 @@ class Quantile(Measure):
             }
         )
         between = pl.col("low") + (pl.col("high") - pl.col("low")) * pl.col("weight")
+        if values.dtype.is_float():
+            between = between.fill_nan(pl.col("low"))  # from an infinity
         return bases.by_row(ends.select("row", value=exact(between, ends.schema)))
 
 

@@ -9,10 +9,17 @@ from typing import Any
 
 import polars as pl
 
+from pipelines.errors import printable
+
 FORMAT_VERSION = 1
 REJECT_SCHEMA = pl.Schema(
     {"file": pl.String, "line": pl.Int64, "column": pl.String, "reason": pl.String, "text": pl.String}
 )
+
+
+def reject_text(reject: dict[str, Any]) -> str:
+    cause = " ".join(filter(None, (reject["column"], reject["reason"])))
+    return printable(f"{reject['file']}:{reject['line']}: {cause}")
 
 
 @dataclass(frozen=True)

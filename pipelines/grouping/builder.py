@@ -11,7 +11,7 @@ import polars as pl
 
 from pipelines.columns import FILE, Text
 from pipelines.errors import UsageError, excerpt
-from pipelines.expressions import row_dtype
+from pipelines.expressions.checking import row_dtype
 from pipelines.grouping.inference import Inference
 from pipelines.grouping.kinds import Kind, column_name
 from pipelines.grouping.parsing import Parsed, parse

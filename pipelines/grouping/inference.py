@@ -15,7 +15,8 @@ import polars as pl
 
 from pipelines.columns import FILE, Column, Date, Number, Text
 from pipelines.errors import UsageError
-from pipelines.expressions import Node, Schema, dtype_of, exact, from_tree, operation, tree, with_operands
+from pipelines.expressions.rewriting import exact
+from pipelines.expressions.trees import Node, Schema, dtype_of, from_tree, operation, tree, with_operands
 from pipelines.grouping.kinds import Kind, as_number, at_time, column_name, column_named, converted, present
 from pipelines.grouping.literals import any_equal, is_plain_text, is_text, text_as, text_kind
 from pipelines.grouping.parsing import FILE_NAME

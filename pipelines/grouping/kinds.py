@@ -7,7 +7,7 @@ from enum import Enum
 import polars as pl
 
 from pipelines.columns import MISSING
-from pipelines.expressions import from_tree
+from pipelines.expressions.trees import from_tree
 from pipelines.limits import DIGITS
 
 # Places for a number cut out of text. An expression's type cannot follow the data, as a column's does.

@@ -10,7 +10,7 @@ import polars as pl
 
 from pipelines.columns import Date
 from pipelines.errors import UsageError, excerpt
-from pipelines.expressions import Node, tree
+from pipelines.expressions.trees import Node, tree
 from pipelines.grouping.kinds import ONLY_CLOCK, Kind, at_time, converted
 from pipelines.reading import spellings
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from pipelines.columns import FILE, plain_heading
 from pipelines.errors import UsageError
-from pipelines.expressions import Node, tree, walk
+from pipelines.expressions.trees import Node, tree, walk
 from pipelines.grouping.sample import Sample
 
 # Stands for the file's name, so that a quoted "file" can be a column.

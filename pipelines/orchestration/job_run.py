@@ -15,6 +15,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from pipelines import stages
 from pipelines.catalog import job_files
+from pipelines.errors import counted
 from pipelines.installation import engine_version
 from pipelines.job import Job
 from pipelines.orchestration import confinement
@@ -59,7 +60,7 @@ class JobRun:
                 self._skip_if_published(manifest)
         self._hand_over(manifest)
         size = wording.size_text(sum(file.size for file in manifest.files))
-        log.info("Found %s (%s)", wording.counted(len(manifest.files), "file"), size)
+        log.info("Found %s (%s)", counted(len(manifest.files), "file"), size)
         return str(self._manifest)
 
     def reduce(self) -> str:

@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from pipelines.errors import printable
+from pipelines.errors import counted, printable
 from pipelines.publishing import contents, wording
 from pipelines.publishing.text import shown_rows
-from pipelines.result import Result
+from pipelines.result import Result, reject_text
 
 SHOWN_ROWS = 100
 _SHOWN_FILES = 10
@@ -44,7 +44,7 @@ def _table_lines(result: Result) -> Iterator[str]:
         yield "  ".join(pad + cell if dtype.is_numeric() else cell + pad for cell, pad, dtype in cells).rstrip()
     if len(table) > SHOWN_ROWS:
         where = f" in {printable(result.output)}/{contents.CSV}" if result.output else ""
-        yield f"... and {wording.counted(len(table) - SHOWN_ROWS, 'more row')}{where}"
+        yield f"... and {counted(len(table) - SHOWN_ROWS, 'more row')}{where}"
 
 
 def _account_lines(result: Result) -> Iterator[str]:
@@ -55,7 +55,7 @@ def _account_lines(result: Result) -> Iterator[str]:
     if reuse := wording.reuse_text(summary):
         yield reuse
     yield from (f"Note: {printable(note)}" for note in summary["notes"])
-    yield from (f"Rejected: {wording.reject_text(row)}" for row in result.rejects.head(_SHOWN_REJECTS).to_dicts())
+    yield from (f"Rejected: {reject_text(row)}" for row in result.rejects.head(_SHOWN_REJECTS).to_dicts())
     if result.output:
         output = printable(result.output)
         if len(result.rejects):
@@ -67,7 +67,7 @@ def _account_lines(result: Result) -> Iterator[str]:
 def _layout_lines(files: list[dict[str, Any]]) -> list[str]:
     """A line for each file or, when there are many, for each layout."""
     if len(files) <= _SHOWN_FILES:
-        return [f"{f['path']}: {wording.counted(f['records'], 'record')}; {f['layout']}".rstrip("; ") for f in files]
+        return [f"{f['path']}: {counted(f['records'], 'record')}; {f['layout']}".rstrip("; ") for f in files]
     layouts = Counter(file["layout"] for file in files)
     first = {file["layout"]: file["path"] for file in reversed(files)}
     lines = [
@@ -75,4 +75,4 @@ def _layout_lines(files: list[dict[str, Any]]) -> list[str]:
         for layout, count in layouts.most_common(_SHOWN_FILES)
     ]
     more = len(layouts) - _SHOWN_FILES
-    return lines + [f"and {wording.counted(more, 'more layout')}, which summary.json lists"] * (more > 0)
+    return lines + [f"and {counted(more, 'more layout')}, which summary.json lists"] * (more > 0)

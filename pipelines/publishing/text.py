@@ -7,7 +7,7 @@ import io
 import polars as pl
 
 from pipelines.errors import printable
-from pipelines.expressions import decimal_text, scale_of
+from pipelines.expressions.decimals import decimal_text, scale_of
 
 FLOAT_DIGITS = 15
 

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from pipelines.errors import printable
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+from pipelines.errors import counted
 
 
 def key_text(cells: list[str]) -> str:
@@ -38,8 +34,3 @@ def reuse_text(summary: dict[str, Any]) -> str:
     if not reused["files"]:
         return ""
     return f"Reused from the cache: {reused['files']:,} of {counted(len(summary['files']), 'file')}, unchanged"
-
-
-def reject_text(reject: dict[str, Any]) -> str:
-    cause = " ".join(filter(None, (reject["column"], reject["reason"])))
-    return printable(f"{reject['file']}:{reject['line']}: {cause}")

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import polars as pl
 
-from pipelines.expressions import as_decimal
+from pipelines.expressions.decimals import as_decimal
 
 _INT64 = 2**63
 
@@ -56,6 +56,13 @@ class Scaled:
 
     def filter(self, keep: pl.Series) -> Scaled:
         return Scaled(self.digits.filter(keep), self.places)
+
+    def trimmed(self) -> Scaled:
+        """The same with the fewest places that hold every value."""
+        digits, places, ten = self.digits, self.places, pl.Series([10])
+        while places and all((some % ten == 0).all() for some in (digits.head(64), digits)):
+            digits, places = digits // ten, places - 1
+        return Scaled(digits, places)
 
 
 Values = Coded | Scaled | pl.Series

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass, field
 
 from pipelines.columns import MISSING, Column, Date, Typed, plain_heading
-from pipelines.errors import UsageError, excerpt, printable
+from pipelines.errors import UsageError, counted, excerpt, printable
 from pipelines.job import Job
 from pipelines.options import suggestion
 from pipelines.reading.dialect import TOTALS_WORDS, Splitting
@@ -99,7 +99,7 @@ class Binding:
             return None
         if len(row.cells) < self.narrowest or row.filled > self.widest:
             count = len(row.cells) if len(row.cells) < self.narrowest else row.filled
-            return f"it has {count} field{'s' * (count != 1)}, not {self.narrowest}"
+            return f"it has {counted(count, 'field')}, not {self.narrowest}"
         for name, column, cell in self.typed_cells(row):
             if not resembles(column, cell) and cell.lower() not in column.missing_words:
                 kind = "date" if isinstance(column, Date) else "number"

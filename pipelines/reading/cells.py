@@ -14,7 +14,7 @@ from pipelines.compiled.code_table import CellTable
 from pipelines.compiled.cuts import MARGIN, QUOTE, SPACE
 from pipelines.compiled.plain_numbers import NumberConverter, PlainNumbers
 from pipelines.errors import TooManyDigitsError
-from pipelines.expressions import decimal_text
+from pipelines.expressions.decimals import decimal_text
 from pipelines.limits import DIGITS
 from pipelines.options import Options
 from pipelines.reading import spellings

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from pipelines import limits
-from pipelines.errors import InputError, printable
+from pipelines.errors import InputError, counted
 from pipelines.options import Options
-from pipelines.result import REJECT_SCHEMA
+from pipelines.result import REJECT_SCHEMA, reject_text
 
 SHOWN_REJECTS = 10
 
@@ -35,8 +35,8 @@ class FileEntry:
 
     def all_notes(self) -> list[str]:
         skipped = {"totals row": self.totals_rows, "repeated header": self.repeated_headers}
-        counted = [f"skipped {count:,} {what}{'s' * (count > 1)}" for what, count in skipped.items() if count]
-        return [*self.notes, *counted, *["it has no records"] * (not self.records)]
+        skips = [f"skipped {counted(count, what)}" for what, count in skipped.items() if count]
+        return [*self.notes, *skips, *["it has no records"] * (not self.records)]
 
 
 class Rejects(NamedTuple):
@@ -87,14 +87,11 @@ class Ledger:
         return _in_order([rejects.table() for rejects in self.rejects])
 
     def too_many_rejects(self, options: Options, complete: bool) -> InputError:
-        count = f"{'' if complete else 'at least '}{self.rejected:,} bad record{'s' * (self.rejected > 1)}"
+        count = ("" if complete else "at least ") + counted(self.rejected, "bad record")
         first = pl.DataFrame(schema=REJECT_SCHEMA)
         for rejects in self.rejects:
             first = _in_order([first, rejects.table().head(SHOWN_REJECTS)]).head(SHOWN_REJECTS)
-        lines = [
-            printable(f"{file}:{line}: {f'{column} ' if column else ''}{reason}")
-            for file, line, column, reason, _ in first.rows()
-        ]
+        lines = [reject_text(reject) for reject in first.to_dicts()]
         if self.rejected > limits.REJECTS:
             lines.append(f"{count}, past the limit of {limits.REJECTS:,} in one run. Nothing was published.")
         elif options.allowed_rejects():

@@ -23,7 +23,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from pipelines.expressions import calls_python
+from pipelines.expressions.trees import calls_python
 from pipelines.installation import engine_version
 from pipelines.reading.intake import Plan
 from pipelines.reading.ledger import Ledger

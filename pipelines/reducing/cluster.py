@@ -202,7 +202,8 @@ def gather(client: Client, futures: list[Future], tick: Callable[[], None] = lam
         try:
             with client.as_current():
                 wait(futures, timeout=_TICK_SECONDS)
-            return client.gather(futures)
         except TimeoutError:
             worker_threads(client)
             tick()
+        else:  # a task may have raised a TimeoutError of its own
+            return client.gather(futures)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from pipelines.compiled.code_table import CodeTable
-from pipelines.expressions import as_decimal
+from pipelines.expressions.decimals import as_decimal
 from pipelines.reading.batch import CodeBook, Coded, FixedBook, Scaled, Values, narrowed
 from pipelines.reducing.words import from_words, to_words
 

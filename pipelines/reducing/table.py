@@ -9,14 +9,15 @@ from collections import defaultdict
 import polars as pl
 
 from pipelines.errors import TallyflowError, TooManyDigitsError, UsageError
-from pipelines.expressions import as_decimal, exact, scale_of
+from pipelines.expressions.decimals import scale_of
+from pipelines.expressions.rewriting import exact
 from pipelines.job import Job
 from pipelines.limits import DIGITS
 from pipelines.measures import Base, Bases
 from pipelines.options import suggestion
-from pipelines.reading.batch import magnitude, narrowed
+from pipelines.reading.batch import Scaled, magnitude, narrowed
 from pipelines.reducing.partial import ROWS, TOTALS, VALUE, Partial, is_base, key_column, sorted_by
-from pipelines.reducing.tally import expression_failure
+from pipelines.reducing.tally import evaluated, expression_failure
 from pipelines.reducing.words import from_digits
 
 # `finish` is plain Polars, which rounds a Decimal product or quotient to its inputs' places.
@@ -40,7 +41,7 @@ def measure_table(job: Job, partial: Partial) -> pl.DataFrame:
         table = pl.DataFrame(columns)
         for name, measure_or_ratio in job.measures.items():
             if isinstance(measure_or_ratio, pl.Expr):
-                table = table.with_columns(exact(measure_or_ratio, table.schema).alias(name))
+                table = table.with_columns(evaluated(table, [exact(measure_or_ratio, table.schema).alias(name)]))
     except pl.exceptions.PolarsError as problem:
         raise expression_failure(problem) from None
     return pl.DataFrame([table[name] for name in [*job.keys, *job.measures]])
@@ -114,14 +115,10 @@ def _value_counts(partial: Partial, operand: int, keys: pl.DataFrame) -> pl.Data
 
 def _trimmed(series: pl.Series) -> pl.Series:
     """Decimals with the fewest places that hold them all, however many the batches happened to have."""
-    digits, places = narrowed(series.to_physical()) if series.dtype.is_decimal() else series, scale_of(series.dtype)
-    while places and _ends_in_zero(digits):
-        digits, places = digits // pl.Series([10]), places - 1
-    return series if places == scale_of(series.dtype) else as_decimal(digits, places)
-
-
-def _ends_in_zero(digits: pl.Series) -> bool:
-    return all((some % pl.Series([10]) == 0).all() for some in (digits.head(64), digits))
+    if not (places := scale_of(series.dtype)):
+        return series
+    number = Scaled(narrowed(series.to_physical()), places).trimmed()
+    return series if number.places == places else number.series()
 
 
 def _widened(series: pl.Series) -> pl.Series:

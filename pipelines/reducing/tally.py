@@ -9,15 +9,16 @@ from collections.abc import Iterator
 import polars as pl
 
 from pipelines.errors import InputError, TallyflowError, TooManyDigitsError
-from pipelines.expressions import exact
+from pipelines.expressions.rewriting import exact
 from pipelines.job import Job, Operand
 from pipelines.measures import Base
 from pipelines.reading.batch import Batch, Scaled, Values, as_series, magnitude, narrowed
 from pipelines.reducing.accumulator import Accumulator, Addend
 from pipelines.reducing.partial import TOTALS, VALUE, Partial, key_column, merge
-from pipelines.reducing.words import places_of, to_digits
+from pipelines.reducing.words import places_of, to_digits, to_ranks
 
 _LIMB_DIGITS = 9
+_OVERFLOW = re.compile(r"overflow|to `decimal\[38|numeric value out of range|scale \d+ exceeds")
 
 
 class Evaluator:
@@ -36,8 +37,8 @@ class Evaluator:
     def __call__(self, batch: Batch) -> list[Values | None]:
         results: dict[str, pl.Series] = {}
         if self._computed:
-            frame = pl.DataFrame([as_series(batch.columns[name]).alias(name) for name in self._inputs])
-            for series in frame.select(self._exact(tuple(frame.dtypes))):
+            frame = pl.DataFrame([_operand(batch.columns[name]).alias(name) for name in self._inputs])
+            for series in evaluated(frame, self._exact(tuple(frame.dtypes))):
                 results[series.name] = series if len(series) == batch.rows else series.new_from_index(0, batch.rows)
         return [batch.columns[name] if name else results.get(str(at)) for at, name in enumerate(self._bare)]
 
@@ -102,9 +103,24 @@ class Tally:
         self._sealed = merge(self._sealed, Partial({table: [self._accumulators.pop(table).frame()]}))
 
 
+def _operand(values: Values) -> pl.Series:
+    """Trailing zeros would use up a product's digits."""
+    return as_series(values.trimmed() if isinstance(values, Scaled) else values)
+
+
+def evaluated(frame: pl.DataFrame, expressions: list[pl.Expr]) -> pl.DataFrame:
+    try:
+        return frame.select(expressions)
+    except Exception as problem:  # Python inside an expression may raise anything, and no retry would help
+        raise expression_failure(problem) from None
+
+
 def expression_failure(problem: Exception) -> TallyflowError:
-    message = re.sub(r"\0[a-z]+", "", str(problem).splitlines()[0])  # as `heading_of` shows a name
-    if "overflow" in message or "to `decimal[38" in message:
+    text = str(problem.args[0] if len(problem.args) == 1 else problem)  # a KeyError would quote it
+    message = re.sub(r"\0[a-z]+", "", text.partition("\n")[0])  # as `heading_of` shows a name
+    if not isinstance(problem, pl.exceptions.PolarsError):
+        message = f"{type(problem).__name__}: {message}"
+    elif _OVERFLOW.search(message):
         return TooManyDigitsError()
     return InputError(f"an expression of the job fails on this input: {message}")
 
@@ -129,16 +145,22 @@ def _addends(index: int, operand: Operand, values: Values | None, admitted: pl.S
     if values is None or not operand.needs & (Base.SUM | Base.EXTREMES):
         yield Addend(f"{index}:{{}}:whole", Base.COUNT, valid=valid)
         return
+    needs = operand.needs
+    if Base.EXTREMES in needs and isinstance(values, pl.Series) and values.dtype.is_float():
+        ranked = Base.EXTREMES if Base.SUM in needs else needs
+        yield Addend(f"{index}:{{}}:rank", ranked, to_ranks(values), valid)
+        if not (needs := needs & ~ranked):
+            return
     digits, unit = to_digits(values)
-    yield Addend(f"{index}:{{}}:{unit}", operand.needs, digits, valid)
-    if Base.SQUARES in operand.needs:
+    yield Addend(f"{index}:{{}}:{unit}", needs, digits, valid)
+    if Base.SQUARES in needs:
         for power, part in _squares(digits):
             yield Addend(f"{index}:squares:{power - 2 * places_of(unit)}/{unit}", Base.SUM, part, valid)
 
 
 def _squares(digits: pl.Series) -> Iterator[tuple[int, pl.Series]]:
     """Parts that fit 64 bits, such that digits**2 is the sum of part * 10**power."""
-    rest, limbs = digits.abs(), []
+    rest, limbs = (digits.cast(pl.Int128) if magnitude(digits) == 2**63 else digits).abs(), []
     for _ in range(-(-len(str(magnitude(digits))) // _LIMB_DIGITS)):
         limbs.append(narrowed(rest % pl.Series([10**_LIMB_DIGITS])))
         rest //= pl.Series([10**_LIMB_DIGITS])

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from pipelines.errors import TooManyDigitsError
-from pipelines.expressions import as_decimal, scale_of
+from pipelines.expressions.decimals import as_decimal, scale_of
 from pipelines.limits import DIGITS
 from pipelines.reading.batch import Scaled, Values, as_series, magnitude, narrowed
 
@@ -46,11 +46,23 @@ def to_digits(values: Values) -> tuple[pl.Series, str]:
     return narrowed(series.to_physical()), unit
 
 
+def to_ranks(floats: pl.Series) -> pl.Series:
+    """Whole numbers in the floats' order, from which every bit comes back. Their unit is rank."""
+    return _flipped(floats.cast(pl.Float64).reinterpret(dtype=pl.Int64))
+
+
+def _flipped(bits: pl.Series) -> pl.Series:
+    """A negative float's bits count the wrong way."""
+    return bits.zip_with(bits >= 0, bits ^ (2**63 - 1))
+
+
 def places_of(unit: str) -> int:
     return FLOAT_PLACES if unit == "float" else int(unit) if unit.isdigit() else 0
 
 
 def from_digits(digits: pl.Series, unit: str) -> pl.Series:
+    if unit == "rank":
+        return _flipped(digits).reinterpret(dtype=pl.Float64)
     if unit == "date":
         return digits.cast(pl.Int32).cast(pl.Date)
     return digits if unit == "whole" else as_decimal(digits, places_of(unit))

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipelines.expressions import exact
+from pipelines.expressions.rewriting import exact
 
 a, w, t = pl.col("a"), pl.col("w"), pl.col("t")
 
@@ -62,6 +62,20 @@ def test_sums_and_products_are_exact_or_an_error(formula, decimal, whole):
         (a.clip(0, 0.125), D("0.125")),
         (a.clip(0.375), D("0.375")),
         (pl.format("{}", a * 10), "3"),
+        (a.replace({0.25: 9}), D("0.3")),
+        (a.replace({0.3: 0.125}), D("0.125")),
+        (a.replace(0.25, 9), D("0.3")),
+        (a.replace_strict({0.34: "near"}, default="other"), "other"),
+        (a.replace_strict({0.3: "same", 1e-5: "tiny"}), "same"),
+        (w.replace({-(2**63): 2.25}), D("2.25")),
+        (w.replace({-(2**63): None}), None),
+        (t.replace({"": "0.25"}), "0.25"),
+        (a % 0, None),
+        (a // (a - a), None),
+        (pl.sql_expr("div(a, 0)"), None),
+        (pl.sql_expr("a % 0.25"), D("0.05")),
+        (pl.sum_horizontal(a, pl.when(a < 0).then(a)), D("0.3")),
+        (pl.sum_horizontal(a, pl.when(a < 0).then(a), ignore_nulls=False), None),
         (t.is_null(), True),
         (t.fill_null("none"), "none"),
     ],

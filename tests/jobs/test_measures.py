@@ -12,6 +12,7 @@ import pytest
 
 import pipelines
 from pipelines import Count, Date, Distinct, Job, Max, Mean, Median, Min, Number, Quantile, Stdev, Sum, Text, Whole
+from pipelines.errors import InputError
 
 
 def quantile(values, fraction):
@@ -145,3 +146,50 @@ def test_finish_can_do_ordinary_arithmetic(folder):
 def test_a_sum_past_the_limit_is_an_error(folder):
     with pytest.raises(pipelines.TallyflowError, match="38 digits"):
         compute(folder, ("9" * 38 + "\n") * 2, {"n": Whole()}, measures={"sum": Sum("n")})
+
+
+def test_the_least_64_bit_number_has_a_square(folder):
+    table = compute(folder, f"{-(2**63)}\n0\n", {"n": Whole()}, measures={"spread": Stdev("n")})
+    assert_same(table.item(), statistics.stdev([-(2**63), 0]), "stdev")
+
+
+@pytest.mark.parametrize("block_size", [None, 4])
+def test_extremes_of_floats_keep_every_bit(folder, block_size):
+    small, log = pl.col("n") / 3e25, pl.col("n").log()
+    measures = {"least": Min(small), "most": Max(small), "second": Max(small, where=pl.col("n") < 0)}
+    measures |= {"count": Count(small), "sum": Sum(pl.col("n") / 2), "half": Min(pl.col("n") / 2)}
+    measures |= {"log": Min(log), "middle": Median(log)}
+    table = compute(folder, "-7\n-1\n0\nNA\n1\n", {"n": Whole()}, block_size, measures=measures)
+    assert table.rows() == [(-7 / 3e25, 1 / 3e25, -1 / 3e25, 4, -3.5, -3.5, -math.inf, -math.inf)]
+
+
+@pytest.mark.parametrize("block_size", [None, 40])
+def test_trailing_zeros_use_up_no_digits(folder, block_size):
+    text, a = "2.500000000000000\n1000000\n" * 3, pl.col("a")
+    table = compute(folder, text, {"a": Number()}, block_size, measures={"sum": Sum(a * a * a)})
+    assert table.item() == 3 * (Decimal("15.625") + 10**18)
+
+
+@pytest.mark.parametrize("rounded", [pl.col("a").round(6), pl.sql_expr("round(a, 6)")], ids=["Polars", "SQL"])
+@pytest.mark.parametrize("printed", ["0.30000000000000004", "0.00030000000000000004"])
+def test_numbers_printed_from_floats_multiply_once_rounded(folder, printed, rounded):
+    text, a = f"{printed}\n1000\n", pl.col("a")
+    with pytest.raises(pipelines.TallyflowError, match=r"38 digits.*round each factor"):
+        compute(folder, text, {"a": Number()}, measures={"sum": Sum(a * a)})
+    table = compute(folder, text, {"a": Number()}, measures={"sum": Sum(rounded * rounded)})
+    assert table.item() == 10**6 + round(Decimal(printed), 6) ** 2
+
+
+@pytest.mark.parametrize("error", [KeyError, FileNotFoundError, TimeoutError])
+def test_an_exception_inside_an_expression_is_the_jobs_failure(folder, error):
+    def fail(values):
+        if len(values):
+            raise error("no rate")
+        return values
+
+    def failing(name):
+        return pl.col(name).map_batches(fail, pl.self_dtype(), is_elementwise=True)
+
+    for measures in ({"sum": Sum(failing("n"))}, {"sum": Sum("n"), "ratio": failing("sum")}):
+        with pytest.raises(InputError, match=f"{error.__name__}: '?no rate"):
+            compute(folder, "1\n", {"n": Whole()}, measures=measures)

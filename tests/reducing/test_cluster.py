@@ -22,6 +22,7 @@ from pipelines import Job, Sum, TallyflowError, stages
 from pipelines.errors import TransientError
 from pipelines.installation import PACKAGE
 from pipelines.reducing import graph
+from pipelines.reducing.cluster import gather
 from pipelines.request import make_request
 from pipelines.workspace import Workspace
 
@@ -183,3 +184,12 @@ def test_the_local_clusters_listen_only_on_loopback(thousand):
     assert os.getpid() not in workers
     sockets = [found for pid in (os.getpid(), *workers) for found in psutil.Process(pid).net_connections()]
     assert {found.laddr.ip for found in sockets if found.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+
+def test_a_tasks_own_timeout_is_not_waited_out(cluster):
+    def time_out():
+        raise TimeoutError("the store")
+
+    deadline = time.monotonic() + 60
+    with pytest.raises(TimeoutError, match="the store"):
+        gather(cluster, [cluster.submit(time_out)], tick=lambda: time.monotonic() < deadline or pytest.fail("hangs"))

@@ -8,132 +8,18 @@ error, and quotients are floats. No value then depends on the width or scale of 
 from __future__ import annotations
 
 import functools
-import io
-import json
 import math
 import operator
-from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
 import polars as pl
 
-from pipelines.errors import UsageError
+from pipelines.expressions.decimals import decimal_text, scale_of, times
+from pipelines.expressions.trees import Node, Schema, dtype_of, from_tree, operation, tree, with_operands
 from pipelines.limits import DIGITS
 
-Node = Any  # an expression in Polars' JSON form
-Schema = Mapping[str, pl.DataType]
-
-_SQL_OPERATORS = {"Mul": "Multiply", "Div": "TrueDivide", "Rem": "Remainder"}
 _FLOAT_FUNCTIONS = {"Pow", "Log", "Log1p", "Exp", "Trigonometry", "Atan2", "MeanHorizontal"}
-
-
-def tree(expression: pl.Expr) -> Node:
-    return json.loads(expression.meta.serialize(format="json"))
-
-
-def from_tree(node: Node) -> pl.Expr:
-    return pl.Expr.deserialize(io.StringIO(json.dumps(node)), format="json")
-
-
-def walk(node: Node) -> Iterator[dict[str, Any]]:
-    """Every JSON object in a tree, outermost first."""
-    if isinstance(node, dict):
-        yield node
-        node = list(node.values())
-    if isinstance(node, list):
-        for child in node:
-            yield from walk(child)
-
-
-def operation(node: dict[str, Any]) -> tuple[str, list[Node]]:
-    """The name and operands of an operator or function, with SQL's under Polars' own names."""
-    match node:
-        case {"BinaryExpr": {"left": left, "op": name, "right": right}}:
-            return name, [left, right]
-        case {"Function": {"input": operands, "function": {"Sql": {"Binary": name}}}}:
-            return _SQL_OPERATORS.get(name, name), operands
-        case {"Function": {"input": operands, "function": function}}:
-            return (function if isinstance(function, str) else next(iter(function))), operands
-    return "", []
-
-
-def with_operands(node: dict[str, Any], values: list[pl.Expr]) -> pl.Expr:
-    """An operator or function, applied to other operands."""
-    operands = [tree(value) for value in values]
-    if "BinaryExpr" in node:
-        return from_tree({"BinaryExpr": node["BinaryExpr"] | dict(zip(("left", "right"), operands, strict=True))})
-    return from_tree({"Function": node["Function"] | {"input": operands}})
-
-
-def calls_python(expression: pl.Expr) -> bool:
-    return any("AnonymousFunction" in node for node in walk(tree(expression)))
-
-
-def dtype_of(expression: pl.Expr, schema: Schema) -> pl.DataType:
-    return pl.LazyFrame(schema=schema).select(expression).collect_schema().dtypes()[0]
-
-
-def row_dtype(expression: pl.Expr, schema: Schema, shown: str) -> pl.DataType:
-    """The type of an expression that can be evaluated on any batch of records."""
-    if expression.meta.is_column():
-        return schema[expression.meta.output_name()]
-    try:
-        if not _works_by_row(expression):
-            raise UsageError(
-                f"{shown} does not work row by row, one value for each record. "
-                "Compute over the totals in `finish` or in a second job, and split records in a mapper"
-            )
-        return pl.DataFrame(schema=schema).select(exact(expression, schema)).dtypes[0]
-    except pl.exceptions.PolarsError as problem:
-        raise UsageError(f"cannot evaluate {shown}: {str(problem).splitlines()[0]}") from None
-
-
-def _works_by_row(expression: pl.Expr) -> bool:
-    node = tree(expression)
-    for part in walk(node):
-        match part:  # Polars cannot judge these without types, so a plain function stands in
-            case {"function": {"Sql": _}}:
-                part["function"] = "Coalesce"
-            case {"AnonymousFunction": {"input": operands, "options": {"flags": flags}}}:
-                if "ROW_SEPARABLE" not in flags:
-                    return False
-                part.clear()
-                part["Function"] = {"input": operands, "function": "Coalesce"}
-    facts = from_tree(node).meta
-    return facts.is_row_separable() and (facts.is_length_preserving() or facts.is_scalar())
-
-
-def scale_of(dtype: pl.DataType) -> int:
-    return dtype.scale if isinstance(dtype, pl.Decimal) else 0
-
-
-def times(left: pl.Expr, right: pl.Expr) -> pl.Expr:
-    """The product of two Decimals with all of its places, which only Polars' SQL operator keeps."""
-    operands = [tree(left), tree(right)]
-    return from_tree({"Function": {"input": operands, "function": {"Sql": {"Binary": "Mul"}}}})
-
-
-@functools.cache
-def _point_shifter(places: int) -> pl.Expr:
-    return times(pl.col("digits").cast(pl.Decimal(DIGITS, 0)), pl.lit(Decimal(1).scaleb(-places)))
-
-
-def as_decimal(digits: pl.Series, places: int) -> pl.Series:
-    """digits / 10**places, exactly."""
-    if places == 0:
-        return digits.cast(pl.Decimal(DIGITS, 0))
-    return digits.to_frame("digits").select(_point_shifter(places).alias(digits.name)).to_series()
-
-
-def decimal_text(number: pl.Expr) -> pl.Expr:
-    """A Decimal as text, without trailing zeros."""
-    text = number.cast(pl.String)
-    return (
-        pl.when(text.str.contains(".", literal=True))
-        .then(text.str.strip_chars_end("0").str.strip_suffix("."))
-        .otherwise(text)
-    )
 
 
 def exact(expression: pl.Expr, schema: Schema) -> pl.Expr:
@@ -158,6 +44,8 @@ def _rewrite(node: Node, schema: Schema) -> Node:
     if not operands:
         return node
     values = [from_tree(operand) for operand in operands]
+    if name == "SumHorizontal" and not node["Function"]["function"][name]["ignore_nulls"]:
+        name = "Plus"
     if (better := _arithmetic(name, values, schema)) is not None:
         return tree(better)
     match node:  # an empty cell is SQL's NULL too
@@ -170,6 +58,12 @@ def _rewrite(node: Node, schema: Schema) -> Node:
                 return tree(pl.any_horizontal(values[0] == _decimal(number) for number in pl.select(values[1]).item()))
         case {"Function": {"function": {"Clip": ends}}} if any(dtype_of(v, schema).is_decimal() for v in values):
             return tree(_clipped(values, **ends))
+        case {"Function": {"function": {"Round": {"decimals": places}} | {"Sql": {"Round": {"decimals": places}}}}}:
+            return tree(_with_at_most(max(places, 0), from_tree(node), schema))
+    if name in ("Replace", "ReplaceStrict") and _is_exact(dtype_of(values[0], schema)):
+        return tree(with_operands(node, _at_one_scale(values, 3 if name == "Replace" else 2, schema)))
+    if name in ("Modulus", "FloorDivide") and any(dtype_of(value, schema).is_decimal() for value in values):
+        return tree(with_operands(node, [values[0], pl.when(values[1] != 0).then(values[1])]))
     if name in _FLOAT_FUNCTIONS:
         operands[:] = [tree(value.cast(pl.Float64)) for value in values]
     elif name == "StringExpr" and any(dtype_of(value, schema).is_decimal() for value in values):
@@ -187,6 +81,31 @@ def _clipped(operands: list[pl.Expr], has_min: bool, has_max: bool) -> pl.Expr:
     if has_min:
         value = pl.when(value < operands[1]).then(operands[1]).otherwise(value)
     return pl.when(value > operands[-1]).then(operands[-1]).otherwise(value) if has_max else value
+
+
+def _is_exact(dtype: pl.DataType) -> bool:
+    return dtype.is_integer() or dtype.is_decimal()
+
+
+def _with_at_most(places: int, value: pl.Expr, schema: Schema) -> pl.Expr:
+    """A rounded number gives up its spare places, which would use up a product's digits."""
+    return value.cast(pl.Decimal(DIGITS, places)) if scale_of(dtype_of(value, schema)) > places else value
+
+
+def _at_one_scale(operands: list[pl.Expr], count: int, schema: Schema) -> list[pl.Expr]:
+    """The first `count` operands with the places of the finest. Polars would round the others to the first's."""
+    value, *others = operands[:count]
+    if any(other.meta.root_names() for other in others):
+        return operands
+    constants = [pl.select(other).to_series() for other in others]
+    texts = [(series.item() if series.dtype == pl.List else series).cast(pl.String) for series in constants]
+    fractions = [text for series in texts for text in series.filter(series.cast(pl.Float64) % 1 > 0)]
+    places = max((-int(Decimal(text).as_tuple().exponent) for text in fractions), default=0)
+    dtype = dtype_of(value, schema)
+    if dtype.is_integer() and not places:
+        return operands
+    common = pl.Decimal(DIGITS, max(places, scale_of(dtype)))
+    return [value.cast(common), *(pl.lit(series).cast(common).implode() for series in texts), *operands[count:]]
 
 
 def _as_text(value: pl.Expr, schema: Schema) -> pl.Expr:

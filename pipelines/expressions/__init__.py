@@ -1,0 +1,1 @@
+"""A job's Polars expressions: checked, and rewritten to be exact."""

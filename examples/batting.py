@@ -8,7 +8,7 @@ job = Job(
     name="batting",
     description="Each player's batting record, from one file of innings per player",
     # The Runs field is read twice: as a number, and as written, for the * of a not-out.
-    columns={"runs": Whole(suffix="*", missing=["DNB", "TDNB", "absent", "sub"]), "written": Text(aliases=["Runs"])},
+    columns={"runs": Whole(symbols="*", missing=["DNB", "TDNB", "absent", "sub"]), "written": Text(aliases=["Runs"])},
     positional=False,
     key=pl.col("file").alias("player"),
     measures={

@@ -4,7 +4,7 @@ from pipelines import Date, Job, Number, Sum, Text, Whole
 
 
 def best_three(table: pl.DataFrame) -> pl.DataFrame:
-    ranked = table.sort("month", "revenue", "product", descending=[False, True, False])
+    ranked = table.sort("month", "revenue", "product", descending=[False, True, False], nulls_last=True)
     return ranked.group_by("month", maintain_order=True).head(3)
 
 

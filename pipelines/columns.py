@@ -15,7 +15,7 @@ from pipelines.limits import DIGITS
 from pipelines.options import DATE_ORDERS
 
 FILE = "file"
-MISSING = ("", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null")
+MISSING = ("", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", r"\n")
 
 _HEADING_NOISE = dict.fromkeys(map(ord, " \t\n\v\f\r\x85\u2028\u2029_-.:\ufeff"))
 
@@ -68,11 +68,21 @@ class Typed(Column):
 
 @dataclass(frozen=True, kw_only=True)
 class Number(Typed):
-    """An exact decimal. A cell may end in `suffix`; one below `minimum` is a bad record."""
+    """An exact decimal. One of `symbols`, such as $, may stand beside it. One below `minimum` is a bad record."""
 
     dtype: ClassVar[pl.DataType] = pl.Decimal(DIGITS, 2)  # the scale follows the data
     minimum: int | Decimal | None = None
-    suffix: str = ""
+    symbols: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "symbols", _words(self.symbols, "symbols"))
+
+    @property
+    def symbol_pattern(self) -> str:
+        """Matches a symbol at either end of a cell. Its one group is a sign that stood before the symbol."""
+        either = "|".join(map(pl.escape_regex, sorted(self.symbols, key=len, reverse=True)))
+        return rf"(?i)^([-+−]?)\s*(?:{either})\s*|(?:{either})$"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -47,7 +47,7 @@ def group_job(
             parsed[flag, text] = parse(text, sample)
     headings = [heading for found in parsed.values() for heading in found.headings]
     look = functools.cache(lambda asked: sample.kinds(asked, headings))
-    inference = Inference(lambda asked: look(tuple(asked)), sample.options.date_order)
+    inference = Inference(lambda asked: look(tuple(asked)), sample.options)
     draft = _Draft(inference)
     if count or not measures:
         draft.measures["count"] = Count()

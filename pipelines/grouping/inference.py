@@ -17,9 +17,27 @@ from pipelines.columns import FILE, Column, Date, Number, Text
 from pipelines.errors import UsageError
 from pipelines.expressions.rewriting import exact
 from pipelines.expressions.trees import Node, Schema, dtype_of, from_tree, operation, tree, with_operands
-from pipelines.grouping.kinds import Kind, as_number, at_time, column_name, column_named, converted, present
-from pipelines.grouping.literals import any_equal, is_plain_text, is_text, text_as, text_kind
+from pipelines.grouping.kinds import (
+    Kind,
+    as_number,
+    at_time,
+    column_name,
+    column_named,
+    converted,
+    present,
+    without_doubt,
+)
+from pipelines.grouping.literals import (
+    any_equal,
+    is_plain_text,
+    is_text,
+    names_a_mark,
+    removed_symbols,
+    text_as,
+    text_kind,
+)
 from pipelines.grouping.parsing import FILE_NAME
+from pipelines.options import Options
 
 _ORDERINGS = {"Lt", "LtEq", "Gt", "GtEq"}
 _EQUALITIES = {"Eq", "NotEq", "EqValidity", "NotEqValidity"}
@@ -41,15 +59,20 @@ class Term(NamedTuple):
 class Inference:
     """`columns` collects what the expressions need. `look` tells what kinds some columns' first values are."""
 
-    def __init__(self, look: Callable[[Sequence[str]], set[Kind]], date_order: str | None) -> None:
+    def __init__(self, look: Callable[[Sequence[str]], set[Kind]], options: Options) -> None:
         self.columns: dict[str, Column] = {}
-        self._look, self._date_order = look, date_order
+        self._look, self._options = look, options
 
     @property
     def schema(self) -> Schema:
         return {FILE: Text.dtype} | {name: column.dtype for name, column in self.columns.items()}
 
     def term(self, node: Node) -> Term:
+        term = self._term(node)
+        is_made_text = term.kind == Kind.TEXT and not is_text(node)
+        return term._replace(read=functools.partial(self._made_text, node, term)) if is_made_text else term
+
+    def _term(self, node: Node) -> Term:
         match node:
             case {"Column": heading} if heading == FILE_NAME:
                 return Term(None, functools.partial(converted, pl.col(FILE), Kind.TEXT))
@@ -58,7 +81,7 @@ class Inference:
             case {"Literal": {"Scalar": {"Null": _}}}:
                 return Term(None, lambda _: from_tree(node))
             case {"Literal": _} if is_text(node):
-                return Term(Kind.TEXT, functools.partial(text_as, node, self._date_order))
+                return Term(Kind.TEXT, functools.partial(text_as, node, self._options.date_order))
             case {"Literal": _}:
                 return self._settled(from_tree(node))
             case {"Cast": cast}:
@@ -101,6 +124,17 @@ class Inference:
         self.columns[column_name(heading, kind)] = _COLUMN_TYPES[kind]
         return column_named(column_name(heading, kind))
 
+    def _made_text(self, node: Node, term: Term, kind: Kind) -> pl.Expr:
+        """Text that a function has made. As a number, it must not lose the file's decimal mark."""
+        inner, symbols = removed_symbols(node)
+        if kind == Kind.NUMBER and (heading := inner.get("Column", FILE_NAME)) != FILE_NAME:
+            name = "\0".join([column_name(heading, kind), *symbols])
+            self.columns[name] = Number(symbols=symbols)
+            return column_named(name)
+        if kind == Kind.NUMBER and self._options.decimal != "point" and not names_a_mark(node):
+            return as_number(without_doubt(term.read(Kind.TEXT)))
+        return term.read(kind)
+
     def _settled(self, value: pl.Expr) -> Term:
         kind = Kind.of(dtype_of(exact(value, self.schema), self.schema))
         return Term(kind, functools.partial(converted, value, kind))
@@ -127,6 +161,8 @@ class Inference:
         kind = _common(computed)
         if texts and (kind is None or (kind, texts[0]) == (Kind.DATE, Kind.MOMENT)):
             kind = texts[0]
+            if ordering and kind == Kind.TEXT and (found := self._found(computed)) and Kind.TEXT not in found:
+                kind = self.ordered_kind(computed)  # beside dates, '2025-02' is a mistake and not text
         if kind is None:
             kind = self.ordered_kind(terms) if ordering or Kind.TEXT not in self._found(terms) else Kind.TEXT
             if kind == Kind.TEXT:  # numbers further down still compare as numbers

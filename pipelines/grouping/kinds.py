@@ -12,7 +12,9 @@ from pipelines.limits import DIGITS
 
 # Places for a number cut out of text. An expression's type cannot follow the data, as a column's does.
 _PLACES = 12
-_CLOCK = r"(?i)(?:^|[t ])(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,](?<part>\d+))?)? ?(?<half>[ap]m)?"
+_CLOCK = (
+    r"(?i)(?:^|[t ]|\d{4}:)(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,](?<part>\d+))?)? ?(?<half>[ap]m)?"
+)
 _CLOCK_FORMAT = "%H:%M:%S%.f"
 ONLY_CLOCK = r"(?i)^\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?$"
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), "1") | dict.fromkeys(("false", "f", "no", "n", "0"), "0")
@@ -49,6 +51,11 @@ def column_named(name: str) -> pl.Expr:
 def present(text: pl.Expr) -> pl.Expr:
     """Null in place of the words for "no value"."""
     return pl.when(~text.str.to_lowercase().is_in(MISSING)).then(text)
+
+
+def without_doubt(text: pl.Expr) -> pl.Expr:
+    """Spoils a text such as 1.234, so that it is no number."""
+    return text.str.replace(r"^\s*[-+]?[1-9]\d{0,2}\.\d{3}\s*$", "${0} (pass --decimal point if these are decimals)")
 
 
 def as_number(text: pl.Expr, strict: bool = True) -> pl.Expr:

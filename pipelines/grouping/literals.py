@@ -10,11 +10,12 @@ import polars as pl
 
 from pipelines.columns import Date
 from pipelines.errors import UsageError, excerpt
-from pipelines.expressions.trees import Node, tree
+from pipelines.expressions.trees import Node, tree, walk
 from pipelines.grouping.kinds import ONLY_CLOCK, Kind, at_time, converted
 from pipelines.reading import spellings
 
 _NUMBER = re.compile(r"[-+]?[0-9]{1,18}(\.[0-9]{1,18})?")
+_SYMBOL = re.compile(r" ?[^-+.,'\d\s]+\.? ?")
 _YEAR_FIRST = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 
@@ -24,6 +25,21 @@ def is_text(node: Node) -> bool:
 
 def _text(node: Node) -> str:
     return unicodedata.normalize("NFC", node["Literal"]["Scalar"]["String"])  # as cells are
+
+
+def removed_symbols(node: Node) -> tuple[Node, list[str]]:
+    """`replace(a, '$', '')` as a and ['$']. Taking a symbol off a number leaves its spelling to the column."""
+    match node:
+        case {"Function": {"input": [inner, old, new], "function": {"StringExpr": {"Replace": {"literal": True}}}}}:
+            if is_text(old) and is_text(new) and not _text(new) and _SYMBOL.fullmatch(_text(old)):
+                inner, symbols = removed_symbols(inner)
+                return inner, [*symbols, _text(old).strip()]
+    return node, []
+
+
+def names_a_mark(node: Node) -> bool:
+    """Whether an expression itself deals with points or commas."""
+    return any(part.get("String") in (".", ",") for part in walk(node))
 
 
 def _as_day(text: str, order: str | None) -> dict:

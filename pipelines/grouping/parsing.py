@@ -109,6 +109,7 @@ def _sql(text: str) -> Node:
         node = tree(pl.sql_expr(_TRUNCATION.sub(r"coalesce(date_trunc(\1, DATE '1970-01-01')", text)))
     except pl.exceptions.PolarsError as problem:
         cause = str(problem).splitlines()[0].replace(FILE_NAME, FILE)
+        cause = re.sub(r"\w+\(Ident \{ value: (\"[^\"]*\").*", r"\1", cause)  # not the parser's own view of a name
         remedy = ". Give each column a flag of its own" if "token ','" in cause else ""
         raise UsageError(f"it is neither a column nor an SQL expression: {cause}{remedy}") from None
     if not isinstance(node, dict) or "Alias" in node or any("StructExpr" in part for part in walk(node)):

@@ -18,7 +18,7 @@ job = Job(
     columns={
         "id": Text(),
         "player": Text(aliases=["Name", "Batter", "Batsman", "Batting"]),
-        "runs": Whole(aliases=["R", "Score"], minimum=0, missing=NO_INNINGS, suffix="*"),
+        "runs": Whole(aliases=["R", "Score"], minimum=0, missing=NO_INNINGS, symbols=["*"]),
         "fours": Whole(aliases=["4s", "4's", "Boundaries"], minimum=0, missing=NO_INNINGS),
         "sixes": Whole(aliases=["6s", "6's"], minimum=0, missing=NO_INNINGS),
     },

@@ -7,7 +7,7 @@ import itertools
 import re
 from dataclasses import dataclass, field
 
-from pipelines.columns import MISSING, Column, Date, Typed, plain_heading
+from pipelines.columns import MISSING, Column, Date, Number, Typed, plain_heading
 from pipelines.errors import UsageError, counted, excerpt, printable
 from pipelines.job import Job
 from pipelines.options import suggestion
@@ -24,9 +24,13 @@ def is_like_a_number(cell: str) -> bool:
 
 
 def resembles(column: Typed, cell: str) -> bool:
-    if isinstance(column, Date):
-        return bool(_LIKE_A_DATE.fullmatch(cell))
-    return is_like_a_number(cell.removesuffix(getattr(column, "suffix", "")).strip())
+    return bool(_LIKE_A_DATE.fullmatch(cell)) if isinstance(column, Date) else is_like_a_number(cell)
+
+
+def _without_symbols(column: Typed, cell: str) -> str:
+    if isinstance(column, Number) and column.symbols:
+        cell = re.sub(column.symbol_pattern, r"\1", cell)
+    return cell.strip()
 
 
 def _is_all_numbers(line: str) -> bool:
@@ -86,7 +90,7 @@ class Binding:
 
     def typed_cells(self, row: Row) -> list[tuple[str, Typed, str]]:
         return [
-            (name, column, " ".join(row.cells[at] for at in self.fields[name]))
+            (name, column, _without_symbols(column, " ".join(row.cells[at] for at in self.fields[name])))
             for name, column in self.job.used.items()
             if isinstance(column, Typed) and len(row.cells) >= self.narrowest
         ]

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from pipelines.columns import Text
-from pipelines.errors import UsageError, excerpt
+from pipelines.errors import UsageError, excerpt, printable
 from pipelines.job import takes_file
 from pipelines.reading.batch import Batch
 from pipelines.reading.cells import Converted
@@ -110,7 +110,9 @@ def _unzip(items: list[Any], size: int, what: str) -> list[list[Any]]:
     if size and not (set(map(type, items)) <= {tuple, list} and set(map(len, items)) <= {size}):
         for item in items:
             if not isinstance(item, tuple | list) or len(item) != size:
-                raise UsageError(f"the mapper must yield {what}, not {excerpt(repr(item))}")
+                raise UsageError(
+                    f"the mapper must yield {what}, not {printable(repr(item)[:80])}; write `yield key, value`"
+                )
     return [list(map(itemgetter(at), items)) for at in range(size)]
 
 

@@ -21,7 +21,7 @@ _COMMA_GROUPS = _SIGN + r"[1-9]([0-9]{0,2}(,[0-9]{3})+|[0-9]?(,[0-9]{2})+,[0-9]{
 _POINT_GROUPS = _SIGN + r"[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]*)?$"
 _SPACE_GROUPS = _SIGN + "[1-9][0-9]{0,2}( [0-9]{3})+([.,][0-9]*)?$"
 _PARTS = r"^(?<sign>[+-]?)(?<whole>[0-9]*)(?:\.(?<fraction>[0-9]*))?(?:e(?<exponent>[+-]?[0-9]+))?$"
-_TIME = r"(?:t|,? +)[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)? ?(?:[ap]m)? ?(?:z|utc|[+-][0-9:]{2,5})?$"
+_TIME = r"(?:t|:|,? +)[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt|[+-][0-9:]{2,5})?$"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH_NAME = r"\b(jan)uary|\b(feb)ruary|\b(mar)ch|\b(apr)il|\b(jun)e|\b(jul)y|\b(aug)ust|\b(sep)t(?:ember)?|\b(oct)ober|\b(nov)ember|\b(dec)ember"  # noqa: E501
 
@@ -46,7 +46,7 @@ def clean_text(cells: pl.Series, quoting: bool) -> pl.Series:
 def read_numbers(cells: pl.Series, column: Number, mark: str | None) -> pl.DataFrame:
     """Each cell as `digits` / 10**`places`. `mark` is the file's `Dialect.decimal`."""
     text, parts = pl.col("text"), pl.col("parts").struct
-    plain = _CELL.str.to_lowercase().str.replace_many(_LOOK_ALIKES)
+    bare = _CELL.str.replace_all(column.symbol_pattern, "${1}").str.strip_chars() if column.symbols else _CELL
     point_groups = text.str.contains(_POINT_GROUPS) & (pl.lit(mark == ",") | ~text.str.contains(_TWO_WAYS % r"\."))
     comma_groups = text.str.contains(_COMMA_GROUPS) & (pl.lit(mark == ".") | ~text.str.contains(_TWO_WAYS % ","))
     ungrouped = (
@@ -62,7 +62,7 @@ def read_numbers(cells: pl.Series, column: Number, mark: str | None) -> pl.DataF
     exponent = parts["exponent"].fill_null("0").cast(pl.Float64).clip(-1e9, 1e9).cast(pl.Int64)
     power = pl.when(significant != "").then(exponent + trailing_zeros - fraction.str.len_bytes()).otherwise(0)
     length = pl.col("significant").str.len_bytes() + pl.col("power").clip(0)
-    missing = _CELL.str.to_lowercase().is_in(column.missing_words)
+    missing = bare.str.to_lowercase().is_in(column.missing_words)
     in_doubt = {None: ",", EITHER_MARK: "[.,]", MARK_OR_SEPARATOR: "[.,]"}.get(mark)
     reason = (
         pl.when(missing).then(None)
@@ -83,7 +83,7 @@ def read_numbers(cells: pl.Series, column: Number, mark: str | None) -> pl.DataF
     digits = pl.concat_str(parts["sign"], pl.lit("0"), pl.col("significant").str.pad_end(length.clip(0, DIGITS), "0"))
     return (
         cells.to_frame("cell")
-        .with_columns(text=plain.str.strip_suffix(column.suffix.lower()).str.strip_chars_end())
+        .with_columns(text=bare.str.to_lowercase().str.replace_many(_LOOK_ALIKES).str.strip_chars_end())
         .with_columns(parts=ungrouped.str.extract_groups(_PARTS))
         .with_columns(significant=pl.when(figures != "").then(significant), power=power)
         .with_columns(reason=quoted(_CELL) + " " + reason)
@@ -120,17 +120,23 @@ def read_dates(cells: pl.Series, column: Date, order: str | None) -> pl.DataFram
     day = pl.coalesce(
         pl.when(text.str.contains(shape)).then(text).str.to_date(form, strict=False) for shape, form in forms.items()
     )
+    # A year of two digits lies between 1950 and 2049, as in Excel.
+    value = pl.col("value")
+    too_late = (value.dt.year() >= 2050) & ~text.str.contains("[0-9]{4}")
     # With dots, the day comes first everywhere.
     needs_order = pl.lit(order is None) & _CELL.str.contains("^[0-9]{1,2}[-/ ][0-9]{1,2}[-/ ][0-9]{2}")
     reason = (
         pl.when(_CELL.str.to_lowercase().is_in(column.missing_words)).then(None)
         .when(needs_order)
         .then(pl.lit("needs the order of day and month: pass --date-order dmy or mdy, or use Date(order=...)"))
-        .when(pl.col("value").is_null()).then(pl.lit("is not a date"))
+        .when(value.is_null()).then(pl.lit("is not a date"))
     )  # fmt: skip
     return (
         cells.to_frame("cell")
         .with_columns(text=words)
         .with_columns(value=day)
-        .select("value", reason=quoted(_CELL) + " " + reason)
+        .select(
+            value=pl.when(too_late).then(value.dt.offset_by("-100y")).otherwise(value),
+            reason=quoted(_CELL) + " " + reason,
+        )
     )

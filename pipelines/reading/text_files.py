@@ -76,7 +76,9 @@ class TextReader:
             span.start = span.stop = file.size
             return
         if block.start == 0:
-            described = f"sheet '{sheet}'{layout.description.removeprefix('tab')}" if sheet else layout.description
+            described = layout.description
+            if sheet:  # its name stands in for the separator
+                described = ", ".join([f"sheet '{sheet}'", *described.split(", ")[1:]])
             entry.layout = f"{entry.layout}; {described}" if entry.layout else described
             entry.notes += layout.notes
             piece, data = Piece(source, layout.body, block.stop, layout.lines_above), data[layout.body :]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -40,7 +41,7 @@ def sheets_as_text(file: SourceFile, storage: Storage, wanted: str | None) -> It
     for name, sheet in filled.items():
         with damage(file, "a workbook"):
             cells = _cells(sheet, book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float"))
-        yield name, cells.write_csv(separator="\t", include_header=False).encode()
+        yield name, _with_total_named(cells).write_csv(separator="\t", include_header=False).encode()
 
 
 def _cells(as_text: Any, as_floats: Any) -> pl.DataFrame:
@@ -65,6 +66,19 @@ def _cells(as_text: Any, as_floats: Any) -> pl.DataFrame:
             for texts, numbers in zip(columns, pl.DataFrame(as_floats), strict=True)
         ]
     )
+
+
+def _with_total_named(cells: pl.DataFrame) -> pl.DataFrame:
+    """AutoSum leaves a last row with no label. It gets the one that the rules for totals rows know."""
+    last = [series for series in cells if series[-1]]
+    if not last or cells[-1, 0] or not cells.to_series().count():
+        return cells
+    for series in last:
+        numbers = series.cast(pl.Float64, strict=False)
+        above = numbers.head(-1).drop_nulls()
+        if not numbers[-1] or len(above) < 2 or not math.isclose(numbers[-1], above.sum(), rel_tol=1e-12):
+            return cells
+    return cells.with_columns(cells.to_series().scatter(len(cells) - 1, "Total"))
 
 
 def _error_text(detail: str) -> str:

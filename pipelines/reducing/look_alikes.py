@@ -27,7 +27,9 @@ def settle_spellings(job: Job, partial: Partial) -> tuple[Partial, list[str], di
             merged[name] = groups.head(_LISTED).to_list()
             notes.append(f"{name}: merged spellings that differ only in letter case: {_listed(groups)}")
         if len(groups := _groups(alike, pl.col("loose"))):
-            notes.append(f"{name}: kept apart, though they differ only in case, width or a stop: {_listed(groups)}")
+            notes.append(
+                f"{name}: kept apart, though they differ only in case, width or a last . or .0: {_listed(groups)}"
+            )
     return partial, notes, merged
 
 
@@ -37,7 +39,8 @@ def _alike(totals: pl.DataFrame, column: str, only_key: bool) -> pl.DataFrame:
     keys = keys if only_key else keys.group_by("key").sum()
     key = pl.col("key")
     all_ascii = keys.select((key.str.len_bytes() == key.str.len_chars()).all()).item()
-    loose = (key if all_ascii else key.str.normalize("NFKC")).str.to_lowercase().str.strip_suffix(".")
+    loose = (key if all_ascii else key.str.normalize("NFKC")).str.to_lowercase()
+    loose = loose.str.strip_suffix(".0").str.strip_suffix(".")  # pandas writes the id 7 as 7.0 beside a gap
     keys, digest = keys.with_columns(loose=loose), pl.col("loose").hash()
     digests = keys.select(digest.sort()).to_series()
     return keys.filter(digest.is_in(digests.filter(digests == digests.shift()).implode()))

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pipelines.errors import InputError, TallyflowError, UsageError, excerpt
+from pipelines.errors import InputError, TallyflowError, UsageError, excerpt, printable
 from pipelines.limits import DIGITS
 from pipelines.reading.mapped import repeated, unpacked
 from pipelines.reducing.partial import ROWS, VALUE, Partial, key_column
@@ -33,10 +33,14 @@ def run_reducer(partial: Partial, reducer: Callable[[Any, Any], Any]) -> Emitted
             values = itertools.chain.from_iterable(repeated(value, times) for _, value, times in group)
             try:
                 answer = reducer(key, values)
+                if isinstance(answer, tuple) and len(answer) == 2 and answer[0] is key:
+                    return UsageError("the reducer returns its key with the value; write `yield key, value`")
                 pairs = answer if isinstance(answer, Iterator) else [] if answer is None else [(key, answer)]
                 for pair in pairs:
                     if not isinstance(pair, tuple | list) or len(pair) != 2:
-                        return UsageError(f"the reducer must yield (key, value) pairs, not {excerpt(repr(pair))}")
+                        return UsageError(
+                            f"the reducer must yield (key, value) pairs, not {printable(repr(pair)[:80])}"
+                        )
                     emitted.append((packed, *pair))
             except (Exception, SystemExit) as problem:
                 cause = f"{type(problem).__name__}: {excerpt(str(problem), 200)}"

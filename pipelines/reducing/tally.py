@@ -15,10 +15,12 @@ from pipelines.measures import Base
 from pipelines.reading.batch import Batch, Scaled, Values, as_series, magnitude, narrowed
 from pipelines.reducing.accumulator import Accumulator, Addend
 from pipelines.reducing.partial import TOTALS, VALUE, Partial, key_column, merge
-from pipelines.reducing.words import places_of, to_digits, to_ranks
+from pipelines.reducing.words import FLOAT_PLACES, places_of, to_digits, to_ranks
 
 _LIMB_DIGITS = 9
-_OVERFLOW = re.compile(r"overflow|to `decimal\[38|numeric value out of range|scale \d+ exceeds")
+_OVERFLOW = re.compile(
+    rf"overflow|(?<!`str` )to `decimal\[38|decimal\[38,{FLOAT_PLACES}\]|numeric value out of range|scale \d+ exceeds"
+)
 
 
 class Evaluator:

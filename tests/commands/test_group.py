@@ -169,6 +169,45 @@ def test_amounts_with_units_never_rank_as_text(table):
             table("a,b\n$10,$9\n", **flags)
 
 
+@pytest.mark.parametrize(
+    ("text", "options", "total"),
+    [
+        ('k,v\na,$5.00\nb,"$1,200.00"\nc,-$2\nd,$ -\ne,\\N\n', {}, 1203),
+        ("k;v\na;€1.234\nb;950 €\n", {"decimal": "comma"}, 2184),
+        ("k;v\na;€1.234\nb;€ 12,5\nc;$1\n", {}, D("1247.5")),
+        ("k,v\na,$5\nb,TBD\n", {"max_rejects": 1}, 5),
+    ],
+)
+def test_an_amount_without_its_symbol_is_read_like_any_number(table, text, options, total):
+    assert table(text, sum=["replace(replace(v, '€', ''), '$', '')"], options=options).item() == total
+
+
+def test_made_text_is_a_number_only_where_it_is_plainly_one(table):
+    text, weight = "k;v\na;1.234 kg\nb;950 kg\n", "split_part(v, ' ', 1)"
+    for value, said in (
+        (weight, r"1\.234.*--decimal"),
+        ("replace(v, 'kg', '')", "a.csv:2.*--decimal"),
+        ("upper(k)", '"A"'),
+    ):
+        with pytest.raises(pipelines.TallyflowError, match=said):
+            table({"a.csv": text}, sum=[value])
+    assert table(text, sum=[weight], options={"decimal": "point"}).item() == D("951.234")
+    assert table(text, sum=[f"replace({weight}, '.', '')"]).item() == 2184
+
+
+def test_dates_of_logs_and_short_years(table):
+    text = (
+        "at|n\n31/Jan/2025:23:30:00 +0000|1\nFri, 31 Jan 2025 09:05:00 GMT|1\n01.02.65|1\n01-Jan-49|1\n2065-01-01|1\n"
+    )
+    found = table(text, by=["year(at)", "hour(at)"])
+    assert found.drop("count").rows() == [(1965, 0), (2025, 9), (2025, 23), (2049, 0), (2065, 0)]
+
+
+def test_ids_that_pandas_wrote_as_floats_are_named(folder, command):
+    said = command("group", folder({"a.csv": "id,n\n7,1\n", "b.csv": "id,n\n7.0,1\n"}), "--by", "id")[2]
+    assert "'7' / '7.0'" in said
+
+
 def test_times_of_day_rank_as_times(table):
     text = "k,opens,shuts\na,9:30,10:15\nb,10:00,9:00\nc,9:50,1:05 pm\nd,,\n"
     found = table(text, by=["hour(opens)"], where=["shuts > opens", "opens < '09:55'"], min=["opens"], max=["shuts"])
@@ -227,6 +266,10 @@ def test_a_filter_that_keeps_nothing(table):
         ({"where": ["Day > 2025-01-01"]}, "single quotes"),
         ({"where": ["Day > '01/02/2025'"]}, "--date-order"),
         ({"where": ["Day > '2025-02-30'"]}, "not a date"),
+        ({"where": ["Shipped >= '2025-02'"]}, "'2025-02' is not a date"),
+        ({"where": ["Shipped BETWEEN 'Jan 2025' AND 'Mar 2025'"]}, "not a date"),
+        ({"where": ["Qty > '1,000'"]}, "where a number is needed"),
+        ({"by": ["strftime('%Y', Day)"]}, '"Day"$'),
         ({"where": ["Qty * 2 > 'many'"]}, "where a number is needed"),
         ({"by": ["Shop,Item"]}, "a flag of its own"),
         ({"by": ["Shop", "Item AS Shop"]}, "already has a column 'Shop'"),

@@ -148,3 +148,8 @@ def test_a_reducer_that_yields_no_pairs(run):
 def test_a_failing_reducer_names_its_key(run):
     with pytest.raises(TallyflowError, match=r"key 'b' with ZeroDivisionError"):
         run("a 1\nb 0\n", pairs(), reducer=lambda key, values: 1 / sum(values))
+
+
+def test_a_reducer_that_returns_its_pair(run):
+    with pytest.raises(TallyflowError, match="yield key, value"):
+        run("ab\n", mapper=lambda line: [(line, 1)], reducer=lambda key, values: (key, sum(values)))

@@ -81,3 +81,12 @@ def test_group_finds_odd_headings(folder, command):
     source = folder({"a.xlsx": workbook(Sheet=[["Day", "Unit Price"], [date(2025, 3, 4), 1.25]])})
     status, printed, _ = command("group", source, "--max", "Day", "--sum", "Unit Price * 2")
     assert (status, printed.split()[-2:]) == (0, ["2025-03-04", "2.5"])
+
+
+def test_an_autosum_without_a_label_is_a_totals_row(compute):
+    rows = [HEADER, ["a", 0.1], ["b", 0.2]]
+    summed = workbook(Sheet=[*rows, [None, ("=SUM(B2:B3)", 0.1 + 0.2)]])
+    with pytest.raises(TallyflowError, match=r"4: .*totals row"):
+        compute(summed)
+    assert compute(summed, totals="skip").table["shop"].to_list() == ["a", "b"]
+    assert compute(workbook(Sheet=[*rows, [None, 0.4]])).table["shop"].to_list() == ["", "a", "b"]

@@ -12,7 +12,7 @@ WIDE_PADDING = PADDING.decode() + "\x85\xa0\u2002\u2003\u2007\u2009\u202f\u3000\
 LINE_END = re.compile(rb"\r\n|\r|\n")
 QUOTED = re.compile(rb'"(?:[^"]|"")*+"')
 TOTALS = re.compile("(totals?|sub-?total|grand total|(合|总)( |  |\u3000)?计)(:|：|\xa0)?".encode())
-MISSING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null"}
+MISSING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", r"\n"}
 NO_INNINGS = {"dnb", "tdnb", "absent", "sub"}
 PLAIN = str.maketrans("０１２３４５６７８９＋－−．，\xa0\u2009\u202f’'", "0123456789+--.,     ")
 
@@ -144,9 +144,11 @@ def value(column, cell, marks):
     if column == "name":
         return cell
     counts = column in ("runs", "fours", "sixes")
+    if column == "runs":
+        cell = re.sub(r"^([-+−]?)\s*\*\s*|\*$", r"\1", cell).strip()
     if cell.lower() in MISSING or (counts and cell.lower() in NO_INNINGS):
         return None
-    found = number(cell.removesuffix("*" * (column == "runs")), marks)
+    found = number(cell, marks)
     if (column != "score" and found.denominator > 1) or (counts and found < 0):
         raise BadCellError
     return found

@@ -2,12 +2,11 @@ import argparse
 import contextlib
 
 import pipelines
-from benchmarks import latency, warm, whole_commands
+from benchmarks import latency, limits, warm, whole_commands
 
 WARM = [warm.scans, warm.others, warm.untidy, warm.reruns]
-PARTS = {
-    p.__name__: p for p in [*WARM, whole_commands.commands, whole_commands.workers, whole_commands.growth, latency.dags]
-}
+COLD = [whole_commands.commands, whole_commands.workers, whole_commands.growth, limits.limits, latency.dags]
+PARTS = {part.__name__: part for part in WARM + COLD}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Times are in seconds.")

@@ -22,7 +22,7 @@ import os, subprocess, sys, time
 began = time.perf_counter()
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
 print(time.perf_counter() - began, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
-sys.exit(bool(status))
+sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
@@ -44,23 +44,25 @@ def check_equal(ours: pl.DataFrame, theirs: pl.DataFrame) -> None:
     assert_frame_equal(pl.DataFrame(alike), theirs, rel_tol=1e-9, abs_tol=1e-12)
 
 
-def cold(command: Sequence[object], rounds: int = 3) -> tuple[float, float]:
+def cold(command: Sequence[object], rounds: int = 3, status: int = 0) -> tuple[float, float]:
     """A new process's median seconds and peak megabytes."""
     runs = []
     for _ in range(rounds):
         done = subprocess.run([sys.executable, "-c", _MEASURE, *map(str, command)], capture_output=True, text=True)
-        if done.returncode:
+        if done.returncode != status or "Traceback" in done.stderr:
             raise RuntimeError(done.stderr)
         runs.append([float(figure) for figure in done.stdout.split()])
     seconds, megabytes = map(statistics.median, zip(*runs, strict=True))
     return seconds, megabytes
 
 
-def cold_run(job: object, folder: Path, rounds: int = 3) -> tuple[float, float]:
+def cold_run(
+    job: object, folder: Path, rounds: int = 3, flags: Sequence[str] = (), status: int = 0
+) -> tuple[float, float]:
     """`cold` for the whole `tallyflow run`, which publishes its output."""
     with tempfile.TemporaryDirectory() as scratch:
         program = Path(sys.executable).with_name("tallyflow")
-        return cold([program, "run", job, folder, "--no-cache", "--output", f"{scratch}/out"], rounds)
+        return cold([program, "run", job, folder, "--no-cache", "--output", f"{scratch}/out", *flags], rounds, status)
 
 
 def row(*cells: object) -> None:

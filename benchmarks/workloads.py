@@ -170,10 +170,10 @@ OTHERS = [
     word_count(Data("mapper word count", data.prose, GB / 10)),
     line_by_line(replace(SCORES, name="average, line by line", megabytes=GB / 10)),
 ]
-# Each untidy input, beside its job's clean one.
+# Each untidy input, beside its job's clean one of the same size.
 UNTIDY = [
     (JOBS[1], QUOTED),
-    (JOBS[1], Data("CRLF", data.scores, GB / 2, line_end="\r\n")),
-    (JOBS[1], Data("runs of blanks", data.padded_scores, GB / 2)),
-    (JOBS[0], Data("10% * and DNB", data.scorecard, GB / 2, ",")),
+    (JOBS[1], Data("CRLF", data.scores, GB, line_end="\r\n")),
+    (JOBS[1], Data("runs of blanks", data.padded_scores, GB)),
+    (JOBS[0], Data("10% * and DNB", data.scorecard, GB, ",")),
 ]

@@ -26,7 +26,7 @@ _NO_MARK = u8(255)
 _FIRST, _SIZE, _MARK_AT, _WORST, _NOTE_BYTES = range(0, 5 * _STRIDE, _STRIDE)
 _QUAD_BYTES = 4 * _STRIDE * (_MOST_QUADS + 1)
 SCRATCH_BYTES = 3 * _QUAD_BYTES + _NOTE_BYTES
-# What is found out about each field: how many cells are no plain number, and whether any has a minus or a mark.
+# What is found out about each field: how many cells are no plain number, and whether any is negative or has a mark.
 OTHERS, SIGNED, _MARKED, FINDINGS = range(4)
 
 
@@ -136,7 +136,8 @@ def _judge(notes: np.ndarray, cells: int, places: np.ndarray) -> tuple[bool, boo
         mark_at = notes[u(_MARK_AT + cell)]
         digit_count = u8(notes[u(_SIZE + cell)] - (mark_at != _NO_MARK))
         other = (notes[u(_WORST + cell)] > u8(9)) | (u8(digit_count - 1) >= u8(PLAIN_DIGITS))
-        any_other, any_negative = u8(any_other | other), u8(any_negative | (notes[u(_FIRST + cell)] == u8(_MINUS)))
+        negative = (notes[u(_FIRST + cell)] == u8(_MINUS)) > other
+        any_other, any_negative = u8(any_other | other), u8(any_negative | negative)
         places[u(cell)], notes[u(_WORST + cell)] = u8(0) if mark_at == _NO_MARK else mark_at, other
     return any_other != 0, any_negative != 0
 

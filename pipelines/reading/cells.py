@@ -165,14 +165,15 @@ class ColumnReader:
         if not len(others):
             return self._scaled(column, digits, places, None, plain.signed)
         dictionary = self._dictionary(cells.quoting, mark)
-        codes = dictionary.code(cells._replace(records=cells.records[others]))
+        codes = dictionary.code(cells._replace(records=cells.records.take(others)))
         known = dictionary.entries
-        places[others] = known["places"].to_numpy()[codes]
+        places.put(others, known["places"].to_numpy().take(codes))
         spelt = narrowed(narrowed(known["digits"]).gather(codes.view(np.uint32)))
         reasons = dictionary.reasons(codes)
         if reasons is not None:
             reasons = pl.repeat(None, len(digits), dtype=pl.String, eager=True).scatter(others, reasons)
-        return self._scaled(column, digits.cast(spelt.dtype).scatter(others, spelt), places, reasons)
+        signed = plain.signed or bool((known["digits"] < 0).any())
+        return self._scaled(column, digits.cast(spelt.dtype).scatter(others, spelt), places, reasons, signed)
 
     def _scaled(
         self, column: Number, digits: pl.Series, places: np.ndarray, reasons: pl.Series | None, signed: bool = True

@@ -5,6 +5,8 @@ Each function reads distinct cells with Polars, and gives a `reason` for those t
 
 from __future__ import annotations
 
+import functools
+
 import polars as pl
 
 from pipelines.columns import Date, Number, Whole
@@ -45,9 +47,19 @@ def clean_text(cells: pl.Series, quoting: bool) -> pl.Series:
 
 def read_numbers(cells: pl.Series, column: Number, mark: str | None) -> pl.DataFrame:
     """Each cell as `digits` / 10**`places`. `mark` is the file's `Dialect.decimal`."""
-    text, parts = pl.col("text"), pl.col("parts").struct
-    bare = _CELL.str.replace_all(column.symbol_pattern, "${1}").str.strip_chars() if column.symbols else _CELL
-    point_groups = text.str.contains(_POINT_GROUPS) & (pl.lit(mark == ",") | ~text.str.contains(_TWO_WAYS % r"\."))
+    frame = cells.to_frame("cell")
+    for step in _number_steps(column, mark):
+        frame = frame.with_columns(**step)
+    return frame.select("reason", "digits", "places")
+
+
+@functools.lru_cache(64)
+def _number_steps(column: Number, mark: str | None) -> list[dict[str, pl.Expr]]:
+    """Each step names what later ones share. A batch has few new cells, so planning is most of the cost."""
+    bare, text, point_groups, missing, significant = map(pl.col, ("bare", "text", "points", "missing", "significant"))
+    parts = pl.col("parts").struct
+    stripped = _CELL.str.replace_all(column.symbol_pattern, "${1}").str.strip_chars() if column.symbols else _CELL
+    points = text.str.contains(_POINT_GROUPS) & (pl.lit(mark == ",") | ~text.str.contains(_TWO_WAYS % r"\."))
     comma_groups = text.str.contains(_COMMA_GROUPS) & (pl.lit(mark == ".") | ~text.str.contains(_TWO_WAYS % ","))
     ungrouped = (
         pl.when(comma_groups).then(text.str.replace_all(",", "", literal=True))
@@ -57,12 +69,10 @@ def read_numbers(cells: pl.Series, column: Number, mark: str | None) -> pl.DataF
     )  # fmt: skip
     fraction = parts["fraction"].fill_null("")
     figures = parts["whole"] + fraction
-    significant = figures.str.strip_chars("0")
     trailing_zeros = figures.str.len_bytes() - figures.str.strip_chars_end("0").str.len_bytes()
     exponent = parts["exponent"].fill_null("0").cast(pl.Float64).clip(-1e9, 1e9).cast(pl.Int64)
     power = pl.when(significant != "").then(exponent + trailing_zeros - fraction.str.len_bytes()).otherwise(0)
-    length = pl.col("significant").str.len_bytes() + pl.col("power").clip(0)
-    missing = bare.str.to_lowercase().is_in(column.missing_words)
+    length = significant.str.len_bytes() + pl.col("power").clip(0)
     in_doubt = {None: ",", EITHER_MARK: "[.,]", MARK_OR_SEPARATOR: "[.,]"}.get(mark)
     reason = (
         pl.when(missing).then(None)
@@ -72,27 +82,31 @@ def read_numbers(cells: pl.Series, column: Number, mark: str | None) -> pl.DataF
         .then(pl.lit("could hold thousands or decimals; pass --decimal point or --decimal comma"))
         .when(pl.lit(mark == ".") & point_groups)
         .then(pl.lit("has thousands points in a file that uses decimal points; correct it, or pass --decimal comma"))
-        .when(pl.col("significant").is_null() & text.str.contains(_SIGN + "[0-9]+,[0-9]+$"))
+        .when(significant.is_null() & text.str.contains(_SIGN + "[0-9]+,[0-9]+$"))
         .then(pl.lit("has a decimal comma in a file that uses points; correct it, or pass --decimal comma"))
-        .when(pl.col("significant").is_null()).then(pl.lit("is not a number"))
+        .when(significant.is_null()).then(pl.lit("is not a number"))
         .when(pl.lit(isinstance(column, Whole)) & (pl.col("power") < 0)).then(pl.lit("is not a whole number"))
         .when((length > DIGITS) | (pl.col("power") < -DIGITS))
         .then(pl.lit(f"has more than the limit of {DIGITS} digits"))
     )  # fmt: skip
     is_value = pl.col("reason").is_null() & ~missing
-    digits = pl.concat_str(parts["sign"], pl.lit("0"), pl.col("significant").str.pad_end(length.clip(0, DIGITS), "0"))
-    return (
-        cells.to_frame("cell")
-        .with_columns(text=bare.str.to_lowercase().str.replace_many(_LOOK_ALIKES).str.strip_chars_end())
-        .with_columns(parts=ungrouped.str.extract_groups(_PARTS))
-        .with_columns(significant=pl.when(figures != "").then(significant), power=power)
-        .with_columns(reason=quoted(_CELL) + " " + reason)
-        .select(
-            "reason",
-            digits=pl.when(is_value).then(digits).cast(pl.Int128),
-            places=pl.when(is_value).then(-pl.col("power")).fill_null(0).clip(0).cast(pl.UInt8),
-        )
-    )
+    digits = pl.concat_str(parts["sign"], pl.lit("0"), significant.str.pad_end(length.clip(0, DIGITS), "0"))
+    return [
+        {"bare": stripped.str.to_lowercase()},
+        {
+            "text": bare.str.replace_many(_LOOK_ALIKES).str.strip_chars_end(),
+            "missing": bare.is_in(column.missing_words),
+        },
+        {"points": points},
+        {"parts": ungrouped.str.extract_groups(_PARTS)},
+        {"significant": pl.when(figures != "").then(figures.str.strip_chars("0"))},
+        {"power": power},
+        {"reason": quoted(_CELL) + " " + reason},
+        {
+            "digits": pl.when(is_value).then(digits).cast(pl.Int128),
+            "places": pl.when(is_value).then(-pl.col("power")).fill_null(0).clip(0).cast(pl.UInt8),
+        },
+    ]
 
 
 def read_dates(cells: pl.Series, column: Date, order: str | None) -> pl.DataFrame:

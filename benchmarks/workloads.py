@@ -6,6 +6,7 @@ columns, and floats in place of exact decimals.
 
 from __future__ import annotations
 
+import atexit
 import functools
 import logging
 import os
@@ -135,7 +136,9 @@ def _processes() -> Any:
     from distributed import Client
 
     network = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    return Client(threads_per_worker=1, silence_logs=logging.ERROR, set_as_default=False, **network)
+    client = Client(threads_per_worker=1, silence_logs=logging.ERROR, set_as_default=False, **network)
+    atexit.register(logging.disable, logging.INFO)
+    return client
 
 
 def word_count(source: Data) -> Workload:
@@ -168,6 +171,7 @@ OTHERS = [
     two_keys(Data("two keys, filter", data.sales, GB / 2, ",", header=True)),
     stations(replace(TEMPERATURES, name="median", megabytes=GB / 2), "median"),
     word_count(Data("mapper word count", data.prose, GB / 10)),
+    average(Data("5,000 tiny files", data.scores, GB / 100, files=5000)),
     line_by_line(replace(SCORES, name="average, line by line", megabytes=GB / 10)),
 ]
 # Each untidy input, beside its job's clean one of the same size.

@@ -53,7 +53,7 @@ def adder(shape: Shape) -> Any:
         rows: int, groups: np.ndarray, lows: np.ndarray, highs: np.ndarray, valid: np.ndarray, state: np.ndarray
     ) -> bool:
         """Add each row's value into state[group * width :]. Returns whether a sum overflowed."""
-        overflow = at = 0
+        overflow = at = lower = upper = 0
         seen, absent, total, total_high = state[ROWS], state[ABSENT], state[SUM], state[SUM_HIGH]
         for row in range(rows):
             if group_bytes:  # one group's state stays in registers
@@ -69,7 +69,10 @@ def adder(shape: Shape) -> Any:
                 if extremes and present:
                     _widen_extremes(state, at, seen == absent, low, high, wide)
                 before = total_high
-                total, total_high = add_with_carry(total, total_high, low, high)
+                if group_bytes or wide:
+                    total, total_high = add_with_carry(total, total_high, low, high)
+                else:  # halves need no carry, so many are added at once
+                    lower, upper = lower + (low & 0xFFFFFFFF), upper + (low >> 32)
                 overflow |= (before ^ total_high) & (high ^ total_high) if wide else 0
             seen, absent = seen + 1, absent + 1 - present
             if group_bytes:
@@ -77,6 +80,8 @@ def adder(shape: Shape) -> Any:
                 if masked:
                     state[u(at + ABSENT)] = absent
         if not group_bytes:
+            total, total_high = add_with_carry(total, total_high, lower, 0)
+            total, total_high = add_with_carry(total, total_high, upper << 32, upper >> 32)
             state[ROWS], state[ABSENT], state[SUM], state[SUM_HIGH] = seen, absent, total, total_high
         return overflow < 0
 

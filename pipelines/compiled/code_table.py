@@ -7,12 +7,16 @@ import numpy as np
 from pipelines.compiled import interning
 from pipelines.compiled.cuts import MARGIN
 
+_CACHE_LINE = 64
+
 
 def grown(array: np.ndarray, size: int, keep: int) -> np.ndarray:
     """`array` with room for `size` items, of which the first `keep` are kept and the rest are 0."""
     if size <= len(array):
         return array
-    larger = np.zeros(max(size, 4 * len(array)), array.dtype)  # untouched pages cost nothing
+    size = max(size, 4 * len(array))
+    larger = np.zeros(size + _CACHE_LINE, array.dtype)  # untouched pages cost nothing
+    larger = larger[-larger.ctypes.data % _CACHE_LINE // larger.itemsize :][:size]  # so no row lies on two lines
     larger[:keep] = array[:keep]
     return larger
 

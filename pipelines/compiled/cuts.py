@@ -22,6 +22,7 @@ from pipelines.compiled.intrinsics import (
     load_word,
     lowest_bit,
     matches,
+    prefetch,
     shift_down,
     store_four,
     u,
@@ -144,8 +145,10 @@ def find_cuts(
     lines = 0
     opened = escaped = -1
     after_gap = 1
-    for base in range(start, end, 64):
-        live = _live_bits(base, end)
+    waiting, flawed = 0, False  # a word's cuts are written a turn later, when the processor has long known them
+    for base in range(start, end + 64, 64):
+        prefetch(text, base + 1024)
+        live = _live_bits(base, end) if base < end and not flawed else 0
         found, quotes = matches(text, base, (LF,)), 0
         if any_matches(text, base, (CR, QUOTE)):
             found |= _lone_returns(text, base, found)
@@ -160,7 +163,6 @@ def find_cuts(
             after_gap = shift_down(gaps, 63)
 
         inside = -1 if opened >= 0 else 0
-        flawed = False
         while quotes:
             bit = lowest_bit(quotes)
             quotes &= wrapping_add(quotes, -1)
@@ -179,12 +181,10 @@ def find_cuts(
             else:
                 flawed = True
                 break
-        found &= live & ~inside
 
-        if found & found << 1:  # only with neighbours can a byte of the word have more than four bits
-            count = _append_bits(cuts, count, base, found, 2)
+        if waiting & waiting << 1:  # only with neighbours can a byte of the word have more than four bits
+            count = _append_bits(cuts, count, base - 64, waiting, 2)
         else:
-            count = _append_bits(cuts, count, base, found, 1)
-        if flawed:
-            return count - 1, lines, opened, True
-    return count - 1, lines, opened, False
+            count = _append_bits(cuts, count, base - 64, waiting, 1)
+        waiting = found & live & ~inside
+    return count - 1, lines, opened, flawed

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pipelines.compiled.compiler import BYTES, INDEXES, INDEXES_OUT, INT, apart, inline, kernel
-from pipelines.compiled.cuts import CR, ENDS_RECORD, LF, QUOTE, starts_with_bom, unwrap
+from pipelines.compiled.cuts import CR, ENDS_CELL, ENDS_RECORD, LF, QUOTE, starts_with_bom, unwrap
 from pipelines.compiled.intrinsics import load_word, u
 
 RECORD, BLANK, WRONG_WIDTH, TOTALS, HEADER = range(5)
@@ -32,8 +32,10 @@ def _may_be_odd(text: np.ndarray, starters: np.ndarray, start: int) -> bool:
 
 @inline
 def _has_even_rows(text: np.ndarray, kinds: np.ndarray, cuts: np.ndarray, cut: int, last: int, width: int) -> bool:
-    ends = ENDS_RECORD
-    for row in range(1, (last - cut) // width + 1):
+    ends, has_separators = ENDS_RECORD, False
+    for byte in range(256):
+        has_separators |= kinds[byte] == ENDS_CELL
+    for row in range(1, (last - cut) // width + 1 if has_separators else 0):
         ends &= kinds[text[u(cuts[u(cut + row * width)])]]
     return ends != 0
 

@@ -54,6 +54,9 @@ def local_cluster() -> Iterator[Client]:
     with contextlib.ExitStack() as stack:
         cluster = stack.enter_context(_scheduler(CPU_COUNT, protocol="inproc://"))
         client = stack.enter_context(Client(cluster))
+        scheduler = cluster.scheduler
+        for stream in (client.scheduler_comm, *scheduler.client_comms.values(), *scheduler.stream_comms.values()):
+            stream.interval = 0  # Dask would hold messages back for up to 10 ms, which is much of a short run
         started: list[Client] = []
 
         def companion() -> Client:

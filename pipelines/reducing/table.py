@@ -88,10 +88,10 @@ def _bases(totals: pl.DataFrame, operand: int) -> tuple[Bases, bool]:
             floats |= unit == "float"
 
     def combined(base: str) -> pl.Series:
+        if len(found[base]) < 2:
+            return found[base][0] if found[base] else pl.Series([None], dtype=pl.Int64).new_from_index(0, len(totals))
         parts = pl.DataFrame({str(at): part for at, part in enumerate(found[base])})
         columns = [pl.col(name) for name in parts.columns]
-        if not columns:
-            return pl.repeat(None, len(totals), dtype=pl.Int64, eager=True)
         if base in ("min", "max"):
             return parts.select(pl.min_horizontal(columns) if base == "min" else pl.max_horizontal(columns)).to_series()
         return parts.select(
@@ -99,7 +99,7 @@ def _bases(totals: pl.DataFrame, operand: int) -> tuple[Bases, bool]:
         ).to_series()
 
     count = combined("count").fill_null(0).cast(pl.Int64)
-    total = combined("sum").scatter((count == 0).arg_true(), None)
+    total = combined("sum").fill_null(0).scatter((count == 0).arg_true(), None)
     return Bases(count, _trimmed(total), combined("min"), combined("max"), squares), floats
 
 

@@ -112,7 +112,7 @@ def _operand(values: Values) -> pl.Series:
 
 def evaluated(frame: pl.DataFrame, expressions: list[pl.Expr]) -> pl.DataFrame:
     try:
-        return frame.select(expressions)
+        return frame.select_seq(expressions)  # on this thread, since each core already has a block
     except Exception as problem:  # Python inside an expression may raise anything, and no retry would help
         raise expression_failure(problem) from None
 

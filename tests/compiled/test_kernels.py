@@ -9,6 +9,7 @@ import pytest
 
 from pipelines import Number
 from pipelines.compiled import interning
+from pipelines.compiled.accumulate import MIN, SUM, SUM_HIGH, Shape, adder
 from pipelines.compiled.code_table import CellTable
 from pipelines.options import Options
 from pipelines.reading.cells import Cells, ColumnReader
@@ -65,3 +66,14 @@ def test_long_cells_with_the_same_hash_stay_apart():
     table = CellTable()
     codes = table.code_cells(text, np.arange(0, 101, 25, np.int32), np.arange(4, dtype=np.int32), 0)
     assert [stored(table, code) for code in codes] == cells
+
+
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("choices", [[2**63 - 1], [-(2**63)], [-1], [2**63 - 1, -(2**63), 2**32, -(2**32), 2**32 - 1]])
+def test_a_sum_without_keys_carries_past_64_bits(choices, masked):
+    generator = np.random.default_rng(1)
+    values, valid = generator.choice(np.array(choices), 10_007), generator.random(10_007) < (0.7 if masked else 1)
+    state, add = np.zeros(MIN, np.int64), adder(Shape(0, 1, masked, False, False))
+    for _ in range(2):
+        add(len(values), np.zeros(0, np.int32), values, values[:0], valid, state)
+    assert (int(state[SUM_HIGH]) << 64) + int(state[SUM]) % 2**64 == 2 * sum(values[valid].tolist())

@@ -129,17 +129,21 @@ def _read_quads(
 
 
 @apart
-def _judge(notes: np.ndarray, cells: int, places: np.ndarray) -> tuple[bool, bool]:
-    """Leave 1 as the worst of each cell that is no plain number. Returns whether any is such, and any negative."""
-    any_other = any_negative = u8(0)
+def _judge(notes: np.ndarray, cells: int, places: np.ndarray, mark: int) -> tuple[bool, bool, bool]:
+    """Leave 1 as the worst of each cell that is no plain number.
+
+    Returns whether any is such, whether any is negative, and whether the worst in any was the mark.
+    """
+    any_other = any_negative = any_mark = u8(0)
     for cell in range(cells):
+        any_mark = u8(any_mark | (notes[u(_WORST + cell)] == mark))
         mark_at = notes[u(_MARK_AT + cell)]
         digit_count = u8(notes[u(_SIZE + cell)] - (mark_at != _NO_MARK))
         other = (notes[u(_WORST + cell)] > u8(9)) | (u8(digit_count - 1) >= u8(PLAIN_DIGITS))
         negative = (notes[u(_FIRST + cell)] == u8(_MINUS)) > other
         any_other, any_negative = u8(any_other | other), u8(any_negative | negative)
         places[u(cell)], notes[u(_WORST + cell)] = u8(0) if mark_at == _NO_MARK else mark_at, other
-    return any_other != 0, any_negative != 0
+    return any_other != 0, any_negative != 0, any_mark != 0
 
 
 @apart
@@ -186,10 +190,10 @@ def read_numbers(
                 length = max(1, min(_MOST_QUADS, (_measure(bounds, notes, cells) + 3) >> 2))
                 _take_quads(text, bounds, quads, cells, length)
                 _read_quads(quads, notes, values, cells, length, u8(mark - _ZERO), found[_MARKED] != 0)
-                any_other, any_negative = _judge(notes, cells, places[part + row :])
-                if not any_other or found[_MARKED] or u8(mark - _ZERO) <= 9:
+                any_other, any_negative, any_mark = _judge(notes, cells, places[part + row :], u8(mark - _ZERO))
+                if not any_mark or found[_MARKED] or u8(mark - _ZERO) <= 9:
                     break
-                found[_MARKED] = 1  # marks are looked for from the first stride that may have one
+                found[_MARKED] = 1  # marks are looked for from the first stride that has one
             numbers, count = digits[part + row :], found[OTHERS]
             _join(values, bounds, cells, length, numbers)
             for cell in range(cells if any_negative else 0):

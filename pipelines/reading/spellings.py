@@ -47,10 +47,10 @@ def clean_text(cells: pl.Series, quoting: bool) -> pl.Series:
 
 def read_numbers(cells: pl.Series, column: Number, mark: str | None) -> pl.DataFrame:
     """Each cell as `digits` / 10**`places`. `mark` is the file's `Dialect.decimal`."""
-    frame = cells.to_frame("cell")
+    frame = cells.to_frame("cell").lazy()
     for step in _number_steps(column, mark):
-        frame = frame.with_columns(**step)
-    return frame.select("reason", "digits", "places")
+        frame = frame.with_columns_seq(**step)
+    return frame.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())["reason", "digits", "places"]
 
 
 @functools.lru_cache(64)

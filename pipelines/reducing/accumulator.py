@@ -56,12 +56,15 @@ class _State:
         return self._words.reshape(-1, self._width)[:groups]
 
     def add(self, rows: int, groups: np.ndarray, group_count: int, addend: Addend) -> None:
-        table = self.table(group_count)
-        if addend.digits is None and not len(groups):  # Polars counts its own bits quicker than it unpacks them
-            table[0, [ROWS, ABSENT]] += rows, 0 if addend.valid is None else rows - int(addend.valid.sum())
+        table, digits, mask = self.table(group_count), addend.digits, addend.valid
+        if mask is not None and not len(groups):  # Polars applies its own bits quicker than it unpacks them
+            absent = rows - int(mask.sum())
+            table[0, [ROWS, ABSENT]] += absent
+            rows, digits, mask = rows - absent, None if digits is None else digits.filter(mask), None
+        if not rows:
             return
-        valid = _ALL_VALID if addend.valid is None else addend.valid.to_numpy()
-        lows, highs = (NO_WORDS, NO_WORDS) if addend.digits is None else to_words(addend.digits)
+        valid = _ALL_VALID if mask is None else mask.to_numpy()
+        lows, highs = (NO_WORDS, NO_WORDS) if digits is None else to_words(digits)
         if len(highs) and not self._wide:
             self._widen(table)
         if self._wide and not len(highs):
@@ -69,7 +72,7 @@ class _State:
         shape = Shape(
             group_bytes=groups.itemsize if len(groups) else 0,
             value_words=bool(len(lows)) + self._wide,
-            masked=addend.valid is not None,
+            masked=mask is not None,
             extremes=self._extremes,
             beyond_cache=table.nbytes > _CACHE_BYTES,
         )

@@ -22,8 +22,8 @@ from pipelines.reading.streams import Stream
 
 STEP_BYTES = 2**20  # read and cut at once, while it is in the processor's cache
 # A batch ends at either bound: large enough that Python's share of the time is small.
-BATCH_BYTES = 2**24
-_BATCH_RECORDS = 800_000
+BATCH_BYTES = 2**25
+_BATCH_ROWS = 1_600_000
 _OVERSHOOT = 2**10
 _NO_STOP = 2**62
 # Those of earlier blocks, whose pages are already mapped.
@@ -138,7 +138,7 @@ class Scanner:
                 end += 1
             text[end] = 0
             pending = self._consume(piece, end, stop, at_end)
-            if self._used > self._batch_bytes or self._record_count > _BATCH_RECORDS:
+            if self._used > self._batch_bytes or self._record_count + self._aside_count > _BATCH_ROWS:
                 rest = text[self._used : self._used + pending].copy()
                 yield from self.flush()
                 text[self._used : self._used + pending] = rest

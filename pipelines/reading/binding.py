@@ -153,6 +153,8 @@ class Binder:
     def _naming(self, name: str, cells: list[str] | tuple[str, ...]) -> tuple[int, ...]:
         """The fields that name a column. Its exact name goes before other spellings, those before aliases."""
         plain = _plain_headings(tuple(cells))
+        if set(plain).isdisjoint(self.headings[name]):
+            return ()
         own, *aliases = self.headings[name]
         return (
             tuple(at for at, cell in enumerate(cells) if cell == heading_of(name))

@@ -73,7 +73,9 @@ class Head:
 
     def rows(self, splitting: Splitting) -> Iterator[Row]:
         """The rows that are not blank."""
-        made, maker = self._tables.setdefault(splitting, ([], self._make_rows(splitting)))
+        if splitting not in self._tables:
+            self._tables[splitting] = [], self._make_rows(splitting)
+        made, maker = self._tables[splitting]
         index = 0
         while True:
             if index == len(made):

@@ -18,7 +18,7 @@ from pipelines.reducing.tally import Tally
 PROGRESS_TOPIC = "tallyflow-progress"
 # A run that must fail reads this much further, to count the bad records of any modest input.
 COUNTING_BYTES = 2**25
-_COUNTING_BATCHES = 8
+_COUNTING_BATCHES = 4
 _BEAT_SECONDS = 0.5
 
 

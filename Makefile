@@ -12,7 +12,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	@$(BIN)/python -m pipelines.orchestration.demo
+	@$(BIN)/python -m pipelines.stack.demo
 
 up: install
 	@$(BIN)/tallyflow up

@@ -7,7 +7,7 @@ x-tallyflow: &tallyflow
   restart: unless-stopped
   # The owner of the workspace, so that outputs can be written to it.
   user: "${TALLYFLOW_USER:-1000:1000}"
-  entrypoint: [python, -P, -m, pipelines.orchestration.stack.container]
+  entrypoint: [python, -P, -m, pipelines.stack.container]
   environment:
     TALLYFLOW_HOME: /workspace
     TALLYFLOW_STATE: /state
@@ -79,21 +79,21 @@ services:
     command: [airflow, scheduler, --skip-serve-logs]
     healthcheck:
       <<: *health
-      test: [CMD, python, -P, -m, pipelines.orchestration.stack.container, airflow, jobs, check, --job-type=SchedulerJob]
+      test: [CMD, python, -P, -m, pipelines.stack.container, airflow, jobs, check, --job-type=SchedulerJob]
 
   dag-processor:
     <<: *airflow
     command: [airflow, dag-processor]
     healthcheck:
       <<: *health
-      test: [CMD, python, -P, -m, pipelines.orchestration.stack.container, airflow, jobs, check, --job-type=DagProcessorJob]
+      test: [CMD, python, -P, -m, pipelines.stack.container, airflow, jobs, check, --job-type=DagProcessorJob]
 
   triggerer:
     <<: *airflow
     command: [airflow, triggerer, --skip-serve-logs]
     healthcheck:
       <<: *health
-      test: [CMD, python, -P, -m, pipelines.orchestration.stack.container, airflow, jobs, check, --job-type=TriggererJob]
+      test: [CMD, python, -P, -m, pipelines.stack.container, airflow, jobs, check, --job-type=TriggererJob]
 
   dask-scheduler:
     <<: *tallyflow
@@ -115,7 +115,7 @@ services:
       - --memory-limit=0
       - --no-dashboard
       - --dashboard-address=127.0.0.1:8790
-      - --preload=pipelines.reducing.graph
+      - --preload=pipelines.execution.graph
     deploy: {replicas: 2}
     depends_on:
       dask-scheduler: {condition: service_started}

@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 
 from benchmarks.workloads import JOBS
-from tests.orchestration.stack import FINISHED, Stack, make_workspace, part, running, until
+from tests.airflow.stack import FINISHED, Stack, make_workspace, part, running, until
 
 TRIGGER_TARGET, DROP_TARGET = 5, 30
 _REPEATS = 5

@@ -8,7 +8,7 @@ from random import Random
 
 from benchmarks import data
 from benchmarks.timing import cold_run, header, row
-from tests.reading.test_limits import MB, save
+from tests.formats.test_limits import MB, save
 
 _RECORDS = "Ada,1\n" * (MB // 6)
 _BAD = [("Ada,1\n", 1), ("Ada,not a score\n" * 10**4, 1000)]

@@ -23,8 +23,8 @@ import pipelines
 from benchmarks import data
 from benchmarks.data import Data
 from pipelines import Count, Job, Number, Sum, Text, Whole
-from pipelines.grouping.builder import group_job
-from pipelines.options import Options
+from pipelines.model.options import Options
+from pipelines.sql.builder import group_job
 
 SCALE = float(os.environ.get("BENCH_SCALE", "1"))
 GB = 1000 * SCALE

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pipelines.orchestration.dags import build_dags
-from pipelines.workspace import Workspace
+from pipelines.airflow.dags import build_dags
+from pipelines.workspace.settings import Workspace
 
 globals().update(build_dags(Workspace.find(Path(__file__).parents[1])))

@@ -1,11 +1,11 @@
 """Tallyflow adds up files by key, exactly. This is the whole public API."""
 
 from pipelines.api import cluster, compute, run
-from pipelines.columns import Date, Number, Text, Whole
 from pipelines.errors import TallyflowError
-from pipelines.job import Job
-from pipelines.measures import Count, Distinct, Max, Mean, Median, Min, Quantile, Stdev, Sum
-from pipelines.result import Result
+from pipelines.model.columns import Date, Number, Text, Whole
+from pipelines.model.job import Job
+from pipelines.model.measures import Count, Distinct, Max, Mean, Median, Min, Quantile, Stdev, Sum
+from pipelines.model.result import Result
 
 __all__ = [
     "Count",

@@ -7,10 +7,10 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from pipelines import stages
-from pipelines.job import Job
-from pipelines.request import Location, make_request
-from pipelines.result import Result
-from pipelines.workspace import Workspace
+from pipelines.model.job import Job
+from pipelines.model.result import Result
+from pipelines.workspace.request import Location, make_request
+from pipelines.workspace.settings import Workspace
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def cluster() -> AbstractContextManager[Client]:
     """The default local Dask cluster, for runs inside a `with` block to share."""
-    from pipelines.reducing.cluster import local_cluster
+    from pipelines.execution.cluster import local_cluster
 
     return local_cluster()
 

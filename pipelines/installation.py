@@ -10,7 +10,6 @@ from pathlib import Path
 import polars as pl
 
 PACKAGE = Path(__file__).parent
-_ENGINE = ("*.py", "compiled/*.py", "reading/*.py", "reducing/*.py")
 
 
 def source_digest(*patterns: str) -> str:
@@ -21,7 +20,7 @@ def source_digest(*patterns: str) -> str:
 @functools.cache
 def engine_version() -> str:
     """Changes with any code that could change an answer."""
-    return f"{source_digest(*_ENGINE)} (Polars {pl.__version__})"
+    return f"{source_digest('**/*.py')} (Polars {pl.__version__})"
 
 
 def cache_home() -> Path:

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from pipelines.reading.manifest import Manifest, list_inputs
-from pipelines.request import Request
-from pipelines.result import Result
+from pipelines.model.result import Result
+from pipelines.sources.manifest import Manifest, list_inputs
+from pipelines.workspace.request import Request
 
 # Called with the bytes done and the bytes in all.
 Progress = Callable[[int, int], None]
@@ -18,7 +18,7 @@ Progress = Callable[[int, int], None]
 
 def check_output(request: Request, manifest: Manifest) -> None:
     """Refuse an output that could not be published, before any work is done."""
-    from pipelines.publishing.output import check_destination
+    from pipelines.sinks.output import check_destination
 
     check_destination(request, manifest)
 
@@ -30,14 +30,14 @@ def ingest(request: Request) -> Manifest:
 
 def reduce(request: Request, manifest: Manifest, progress: Progress = lambda done, total: None) -> Result:
     """Add the files up on a Dask cluster."""
-    from pipelines.reducing.run import reduce_manifest
+    from pipelines.execution.run import reduce_manifest
 
     return reduce_manifest(request, manifest, progress)
 
 
 def publish(request: Request, result: Result) -> Result:
     """Write the output folder with its report, all or nothing."""
-    from pipelines.publishing.output import publish_result
+    from pipelines.sinks.output import publish_result
 
     return replace(result, output=publish_result(request, result))
 

@@ -8,8 +8,8 @@ from pipelines.installation import PACKAGE
 
 # A module may import only from itself and from those before it.
 LAYERS = """
-    limits errors installation storage options columns expressions measures job result workspace catalog scaffolding
-    request compiled reading reducing publishing grouping stages api __init__ jobs starter orchestration commands
+    limits errors installation expressions model kernels sources workspace values formats aggregate report sinks
+    execution sql stages api __init__ jobs starter airflow stack cli
 """.split()  # noqa: SIM905
 SOURCES = sorted(PACKAGE.rglob("*.py"))
 
@@ -37,15 +37,15 @@ def test_imports_point_one_way():
     assert not upward
 
 
-@pytest.mark.parametrize(("library", "layer"), [("airflow", "orchestration"), ("numba", "compiled")])
-def test_one_layer_knows_the_library(library, layer):
-    assert {layer_of(path) for path in SOURCES for name in imports(path) if name.split(".")[0] == library} == {layer}
+@pytest.mark.parametrize(("library", "layers"), [("airflow", {"airflow", "stack"}), ("numba", {"kernels"})])
+def test_few_layers_know_the_library(library, layers):
+    assert {layer_of(path) for path in SOURCES for name in imports(path) if name.split(".")[0] == library} == layers
 
 
 @pytest.mark.parametrize("words", [["jobs"], ["--help"]])
 def test_light_commands_load_no_engine(words):
     script = (
-        f"import sys; from pipelines.commands.main import execute; assert execute({words}) == 0;"
+        f"import sys; from pipelines.cli.main import execute; assert execute({words}) == 0;"
         "sys.exit(' '.join({'numba', 'distributed', 'airflow'} & set(sys.modules)) or 0)"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -7,7 +7,7 @@ import pytest
 from distributed import LocalCluster
 
 import pipelines
-from pipelines.catalog import load_job
+from pipelines.workspace.catalog import load_job
 
 COUNTING = """\
 from pipelines import *

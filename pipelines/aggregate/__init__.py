@@ -1,0 +1,1 @@
+"""Batches -> partials -> table. It knows nothing of Dask."""

@@ -1,0 +1,1 @@
+"""Jobs as Airflow DAGs, and their pages in its UI."""

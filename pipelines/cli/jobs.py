@@ -1,0 +1,23 @@
+"""List the built-in jobs and the workspace's own."""
+
+from __future__ import annotations
+
+import argparse
+
+from pipelines.errors import UsageError, printable
+from pipelines.model.job import Job
+from pipelines.workspace.catalog import all_jobs
+from pipelines.workspace.settings import Workspace
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    jobs = dict(sorted(all_jobs(Workspace.find()).items()))
+    width = max(map(len, jobs))
+    for name, job in jobs.items():
+        print(printable(f"{name:{width}}  {job.description if isinstance(job, Job) else '(does not load)'}".rstrip()))
+    if mistakes := [str(job) for job in jobs.values() if not isinstance(job, Job)]:
+        raise UsageError("\n".join(mistakes))

@@ -1,0 +1,47 @@
+"""Manifest -> blocks: cuts large files, and bundles small ones."""
+
+from __future__ import annotations
+
+from pipelines.formats.registry import format_named
+from pipelines.model.options import Options
+from pipelines.sources.block import Block
+from pipelines.sources.manifest import SourceFile
+
+_SMALLEST, _LARGEST = 4 * 2**20, 512 * 2**20
+_FILE_COST = 2**17  # opening a file and settling its layout, in bytes' worth of time
+_COMPRESSED_COST = 6
+_MAPPER_COST = 64
+_CACHED_BUNDLES = 32
+
+
+def _cost(file: SourceFile) -> int:
+    return _FILE_COST + file.size * max(format_named(file).cost, _COMPRESSED_COST if file.compression else 1)
+
+
+def plan_blocks(
+    files: list[SourceFile], all_files: list[SourceFile], options: Options, threads: int, mapper: bool
+) -> list[Block]:
+    """Few blocks of equal cost, since each is a task to schedule and a partial to merge."""
+    slowness = _MAPPER_COST if mapper else 1
+    costs = list(map(_cost, files))
+    total = sum(costs)
+    rounds = -(-total * slowness // (_LARGEST * threads))
+    size = options.block_size or max(_SMALLEST // slowness, -(-total // (rounds * threads)))
+    # A bundle is cached as a whole, so an edit to one of its files costs all of them.
+    bundle_size = min(size, sum(map(_cost, all_files)) // _CACHED_BUNDLES) if options.cache else size
+
+    blocks: list[Block] = []
+    bundle: list[SourceFile] = []
+    filled = 0
+    for file, cost in zip(files, costs, strict=True):
+        parts = -(-(file.size if options.block_size else cost) // size)
+        split = parts > 1 and file.size >= parts and not file.compression and format_named(file).can_split(options)
+        if bundle and (split or filled + cost // 2 >= bundle_size):
+            blocks.append(Block(tuple(bundle)))
+            bundle, filled = [], 0
+        if split:
+            blocks += [Block((file,), file.size * i // parts, file.size * (i + 1) // parts) for i in range(parts)]
+        else:
+            bundle.append(file)
+            filled += cost
+    return [*blocks, Block(tuple(bundle))] if bundle else blocks

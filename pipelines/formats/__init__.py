@@ -1,0 +1,1 @@
+"""A block -> batches, with one module or folder for each format."""

@@ -1,0 +1,117 @@
+"""The account of what was read: each file's records, every reject, and what was missing or skipped."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from pipelines import limits
+from pipelines.errors import InputError, counted
+from pipelines.model.options import Options
+from pipelines.model.result import REJECT_SCHEMA, reject_text
+
+SHOWN_REJECTS = 10
+
+
+@dataclass
+class FileEntry:
+    layout: str = ""
+    records: int = 0
+    rejected: int = 0
+    totals_rows: int = 0
+    repeated_headers: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, other: FileEntry) -> None:
+        self.layout = self.layout or other.layout
+        self.records += other.records
+        self.rejected += other.rejected
+        self.totals_rows += other.totals_rows
+        self.repeated_headers += other.repeated_headers
+        self.notes += other.notes
+
+    def all_notes(self) -> list[str]:
+        skipped = {"totals row": self.totals_rows, "repeated header": self.repeated_headers}
+        skips = [f"skipped {counted(count, what)}" for what, count in skipped.items() if count]
+        return [*self.notes, *skips, *["it has no records"] * (not self.records)]
+
+
+class Rejects(NamedTuple):
+    """Some rejects in the order read. They are compressed, since each block in flight may have a million."""
+
+    packed: bytes
+    lines_before: int = 0
+
+    @classmethod
+    def of(cls, table: pl.DataFrame) -> Rejects:
+        return cls(table.write_ipc(None, compression="zstd").getvalue())
+
+    def table(self) -> pl.DataFrame:
+        return pl.read_ipc(self.packed).with_columns(pl.col("line") + self.lines_before)
+
+
+@dataclass
+class Account:
+    """`rejected` counts all bad records. `rejects` may lack some once there are too many to publish."""
+
+    files: dict[str, FileEntry] = field(default_factory=dict)
+    rejects: list[Rejects] = field(default_factory=list)
+    rejected: int = 0
+    filtered: int = 0
+    missing: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def records(self) -> int:
+        return sum(entry.records for entry in self.files.values())
+
+    def entry(self, name: str) -> FileEntry:
+        return self.files.get(name) or self.files.setdefault(name, FileEntry())
+
+    def room(self, options: Options) -> int:
+        """How many more rejects are worth keeping."""
+        return max(0, max(options.allowed_rejects(), SHOWN_REJECTS) - self.rejected)
+
+    def add(self, other: Account, options: Options, lines_before: int = 0) -> None:
+        for name, entry in other.files.items():
+            self.entry(name).add(entry)
+        if self.room(options):
+            self.rejects += [Rejects(packed, lines + lines_before) for packed, lines in other.rejects]
+        self.rejected += other.rejected
+        self.filtered += other.filtered
+        self.missing.update(other.missing)
+
+    def reject_table(self) -> pl.DataFrame:
+        return _in_order([rejects.table() for rejects in self.rejects])
+
+    def too_many_rejects(self, options: Options, complete: bool) -> InputError:
+        count = ("" if complete else "at least ") + counted(self.rejected, "bad record")
+        first = pl.DataFrame(schema=REJECT_SCHEMA)
+        for rejects in self.rejects:
+            first = _in_order([first, rejects.table().head(SHOWN_REJECTS)]).head(SHOWN_REJECTS)
+        lines = [reject_text(reject) for reject in first.to_dicts()]
+        if self.rejected > limits.REJECTS:
+            lines.append(f"{count}, past the limit of {limits.REJECTS:,} in one run. Nothing was published.")
+        elif options.allowed_rejects():
+            lines.append(f"{count}, more than --max-rejects {options.max_rejects}. Nothing was published.")
+        else:
+            lines.append(f"{count}. Nothing was published. Correct the input, or allow some with --max-rejects.")
+        return InputError("\n".join(lines))
+
+    def to_json(self) -> dict[str, Any]:
+        """All but `rejects`."""
+        files = {name: list(vars(entry).values()) for name, entry in self.files.items()}
+        return {"files": files, "rejected": self.rejected, "filtered": self.filtered, "missing": self.missing}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any], rejects: list[pl.DataFrame]) -> Account:
+        files = {name: FileEntry(*values) for name, values in saved["files"].items()}
+        return cls(files, [*map(Rejects.of, rejects)], saved["rejected"], saved["filtered"], Counter(saved["missing"]))
+
+
+def _in_order(tables: list[pl.DataFrame]) -> pl.DataFrame:
+    if not tables:
+        return pl.DataFrame(schema=REJECT_SCHEMA)
+    return pl.concat(tables).sort("file", "line", maintain_order=True)

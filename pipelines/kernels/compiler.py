@@ -1,0 +1,99 @@
+"""How kernels are compiled and cached.
+
+Some kernels are made by a function of a few flags. Those are constants to the compiler, which drops the steps
+that they switch off. So each loop is written once, and is only as long as its input needs.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import functools
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numba
+from numba import types
+from numba.core.caching import FunctionCache
+
+from pipelines.installation import cache_home, source_digest
+
+log = logging.getLogger("tallyflow")
+
+# Kernels allocate nothing, so they go without the reference counts that slow inlined calls.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+
+INT, FLAG = types.int64, types.boolean
+BYTES, INDEXES, WORDS, FLAGS = (
+    types.Array(item, 1, "C", readonly=True) for item in (types.uint8, types.int32, INT, FLAG)
+)
+BYTES_OUT, INDEXES_OUT, WORDS_OUT = (types.Array(item, 1, "C") for item in (types.uint8, types.int32, INT))
+
+# Helpers of kernels: `inline` ones melt into their caller, and `apart` ones have the registers to themselves.
+inline: Callable[[Any], Any] = numba.njit(forceinline=True, **_OPTIONS)
+apart: Callable[[Any], Any] = numba.njit(**_OPTIONS)
+
+
+class _QuickCache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all that it needs to compile, which is a fifth of a short run."""
+        return self._load_overload(signature, context)
+
+
+def kernel(*arguments: types.Type, brief: bool = False) -> Callable[[Callable[..., Any]], Any]:
+    """Compile a function for these argument types now, or load it from the cache.
+
+    A `brief` one keeps the GIL, which would take longer to get back than the call takes.
+    """
+
+    def compile_now(function: Callable[..., Any]) -> Any:
+        dispatcher: Any = numba.njit(nogil=not brief, **_OPTIONS)(function)
+        with _cache(function) as cached:
+            if cached:
+                dispatcher._cache = _QuickCache(function)
+            dispatcher.compile(arguments)
+        dispatcher.disable_compile()
+        return dispatcher
+
+    return compile_now
+
+
+@contextlib.contextmanager
+def _cache(function: Callable[..., Any]) -> Iterator[bool]:
+    """Point numba at a folder for this exact source, since it only notices edits to a kernel's own file.
+
+    The lock lets one of several cold starts compile while the others wait and load.
+    """
+    folder = cache_home() / "kernels" / _build_name()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = (folder / "lock").open("w")
+    except OSError:
+        _say_once(f"Compiling the scanner. It would be kept for later runs if {folder} were writable.")
+        yield False
+        return
+    config: Any = numba.config
+    with lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        constants = [cell.cell_contents for cell in function.__closure__ or ()]
+        compiled = folder / "-".join(map(str, [function.__name__, *constants]))
+        if not compiled.exists():
+            _say_once("Compiling for this machine. Only the first run of its kind waits for this.")
+        users_own, config.CACHE_DIR = config.CACHE_DIR, str(folder)
+        try:
+            yield True
+            compiled.touch()
+        finally:
+            config.CACHE_DIR = users_own
+
+
+@functools.cache
+def _build_name() -> str:
+    checks = "-checked" if getattr(numba.config, "BOUNDSCHECK", None) else ""
+    return f"{source_digest('kernels/*.py')}-{numba.__version__}{checks}"
+
+
+@functools.cache
+def _say_once(message: str) -> None:
+    log.warning(message)

@@ -1,1 +1,0 @@
-"""Result -> output folder, report and terminal."""

@@ -1,1 +1,0 @@
-"""inputs -> manifest -> blocks -> batches of typed columns."""

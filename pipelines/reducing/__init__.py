@@ -1,1 +1,0 @@
-"""batches -> partials -> table, as a Dask bag's `map` and `foldby`."""

@@ -1,0 +1,1 @@
+"""A result for people to read: the HTML report, its charts, and values as text."""

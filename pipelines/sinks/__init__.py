@@ -1,0 +1,1 @@
+"""Result -> output folder or terminal."""

@@ -1,0 +1,1 @@
+"""Inputs -> manifest -> bytes: listing, stores and compression."""

@@ -1,0 +1,1 @@
+"""Cells -> text, numbers, dates and times."""

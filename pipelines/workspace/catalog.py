@@ -1,0 +1,89 @@
+"""Finds jobs: the built-in ones, and those in a workspace's `jobs/`. A job file assigns `job = Job(...)`."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import traceback
+import types
+from pathlib import Path
+
+from pipelines.errors import TallyflowError, UsageError
+from pipelines.installation import PACKAGE
+from pipelines.model.job import Job
+from pipelines.model.options import suggestion
+from pipelines.workspace.settings import Workspace
+
+
+def job_files(workspace: Workspace) -> dict[str, Path]:
+    """Each job's file by its name. A workspace's job takes the place of a built-in one."""
+    folders = (PACKAGE / "jobs", workspace.jobs_folder)
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("[!_.]*.py"))}
+
+
+def find_job(name_or_file: str, workspace: Workspace) -> Job:
+    if name_or_file.endswith(".py"):
+        return load_job(Path(name_or_file))
+    files = job_files(workspace)
+    if name_or_file not in files:
+        hint = suggestion(name_or_file, list(files))
+        raise UsageError(f"no job '{name_or_file}'{hint}; there are {', '.join(files)}")
+    job = load_job(files[name_or_file])
+    if job.name != name_or_file:
+        raise UsageError(f"{files[name_or_file]}: the job is named '{job.name}'; name it as its file is named")
+    return job
+
+
+def all_jobs(workspace: Workspace) -> dict[str, Job | TallyflowError]:
+    """Every job, or why its file does not load."""
+    found: dict[str, Job | TallyflowError] = {}
+    for name in job_files(workspace):
+        try:
+            found[name] = find_job(name, workspace)
+        except TallyflowError as mistake:
+            found[name] = mistake
+    return found
+
+
+def load_job(path: Path) -> Job:
+    path = path.absolute()
+    if not path.is_file():
+        raise UsageError(f"no job file {path}")
+    try:
+        job = getattr(_execute(path), "job", None)
+    except (Exception, SystemExit) as problem:
+        lines = [f.lineno for f in traceback.extract_tb(problem.__traceback__) if f.filename == str(path)]
+        line = lines[-1] if lines else getattr(problem, "lineno", 1)
+        kind = "" if isinstance(problem, TallyflowError) else f"{type(problem).__name__}: "
+        raise UsageError(f"{path}:{line}: {kind}{problem}") from None
+    if not isinstance(job, Job):
+        raise UsageError(f"{path}: a job file must assign `job = Job(...)`. If it is no job, start its name with _")
+    return job
+
+
+def _execute(path: Path) -> types.ModuleType:
+    """Run a job file, and forget it and what it imported from its folder.
+
+    Code that cannot be imported is pickled by value, so it reaches workers that lack the files.
+    """
+    module = types.ModuleType(f"tallyflow_job_{path.stem}")
+    module.__file__ = str(path)
+    known = set(sys.modules)
+    sys.modules[module.__name__] = module
+    # Last, so that a job called `calendar` or `json` hides no library.
+    sys.path.append(str(path.parent))
+    importlib.invalidate_caches()
+    try:
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), module.__dict__)
+    finally:
+        sys.path.remove(str(path.parent))
+        new = {name: sys.modules[name] for name in set(sys.modules) - known}
+        for name in [name for name, found in new.items() if found is module or _is_beside(path, name, found)]:
+            del sys.modules[name]
+    return module
+
+
+def _is_beside(job_file: Path, name: str, module: types.ModuleType) -> bool:
+    places = [getattr(module, "__file__", None) or "", *vars(module).get("__path__", ())]
+    own = str(job_file.parent / name.partition(".")[0])
+    return own != str(PACKAGE) and any(place.startswith(own) for place in places)

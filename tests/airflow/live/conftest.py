@@ -1,0 +1,105 @@
+"""One `tallyflow up` for this folder. Each scenario has a job of its own, and the very last test stops it."""
+
+import os
+
+import boto3
+import pytest
+from dask.system import CPU_COUNT
+from moto.server import ThreadedMotoServer
+
+from tests.airflow.stack import S3_KEY, S3_SECRET, make_workspace, running, until
+
+SETTINGS = """
+[jobs._overview]
+schedule = "never"
+[jobs.average]
+watch = false
+schedule = "never"
+encoding = "cp1252"
+[jobs.cricket]
+watch = false
+schedule = "* * * * *"
+settle = 1
+[jobs.even_odd]
+schedule = "never"
+settle = 4
+[jobs.follower]
+input = "include/output/even_odd"
+after = "even_odd"
+watch = false
+schedule = "never"
+settle = 1
+[jobs.bucket]
+input = "s3://lake/in"
+output_root = "s3://lake/out"
+connection = "lake"
+schedule = "never"
+settle = 2
+[jobs.twin]
+input = "s3://lake/in"
+connection = "lake"
+schedule = "never"
+settle = 2
+[jobs.slow]
+watch = false
+schedule = "never"
+block_size = "10KB"
+[jobs.mistimed]
+schedule = "every day"
+"""
+SUM_JOB = """
+from pipelines import Job, Sum, Text, Whole
+job = Job(name={!r}, columns={{"key": Text(), "n": Whole()}}, measures={{"total": Sum("n")}})
+"""
+SLOW_JOB = """
+import os, pathlib, time
+from pipelines import Job, Sum
+root = pathlib.Path(__file__).parents[1]
+
+def mapper(line):
+    if (root / "dawdle").exists():
+        (root / "beats" / str(os.getpid())).touch()
+        time.sleep(0.02)
+    yield line, 1
+
+job = Job(name="slow", mapper=mapper, measures={"lines": Sum("value")})
+"""
+FILES = {
+    **{f"jobs/{name}.py": SUM_JOB.format(name) for name in ("follower", "bucket", "twin", "mistimed")},
+    "jobs/slow.py": SLOW_JOB,
+    "jobs/typo.py": "import pipelines\njob = pipelines.Jb()\n",
+    "jobs/not a name.py": "",
+    "include/data/slow/lines.txt": "a\n" * 10_000 * CPU_COUNT,
+    "include/data/bad/scores.txt": "Ann 90\nBob <b>ninety</b>\n",
+    "private/scores.txt": "Secret 1\n",
+}
+
+
+@pytest.fixture(scope="session")
+def s3():
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = "http://{}:{}".format(*server.get_host_and_port())
+    client = boto3.client(
+        "s3", "us-east-1", endpoint_url=endpoint, aws_access_key_id=S3_KEY, aws_secret_access_key=S3_SECRET
+    )
+    client.create_bucket(Bucket="lake")
+    yield client
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory, s3):
+    root = make_workspace(tmp_path_factory.mktemp("work space"), SETTINGS, FILES)
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "AWS_"))}
+    # Should the connection be ignored, S3's client must still reach nothing but this test's server.
+    environment |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": s3.meta.endpoint_url}
+    environment["DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT"] = "15s"
+    with running(root, environment) as stack:
+        until(stack.airflow.dags)
+        yield stack
+
+
+@pytest.fixture
+def airflow(stack):
+    return stack.airflow

@@ -1,0 +1,118 @@
+import shutil
+from pathlib import Path
+from urllib.parse import quote
+
+import httpx
+import pytest
+
+from tests.airflow.browser import browse
+from tests.airflow.stack import part
+
+FIXTURE = Path(__file__).parents[2] / "fixtures/output-v1"
+
+
+def test_dags_start_unpaused_and_a_broken_job_hides_no_other(airflow):
+    dags = airflow.dags()
+    broken = {dag["dag_display_name"]: dag["description"] for dag in dags.values() if len(dag["tags"]) == 2}
+    assert set(broken) == {"typo (broken)", "mistimed (broken)", "not a name (broken)"}
+    assert "typo.py:2: AttributeError" in broken["typo (broken)"]
+    assert "schedule must be cron" in broken["mistimed (broken)"]
+    assert len(dags) == 11 and {"average", "cricket", "even_odd", "follower", "_overview"} <= set(dags)
+    assert not any(dag["is_paused"] for dag in dags.values())
+    assert "typo.py:2" in airflow.reason(airflow.finished(airflow.trigger("typo")))
+
+
+def test_the_form_the_report_tab_and_the_dashboard_in_a_browser(stack, airflow):
+    (stack.root / "include/data/term").mkdir()
+    (stack.root / "include/data/term/art.txt").write_text("Zoé 71\nZoé 74\n<i>Al</i> 60\nAl ninety\n", "cp1252")
+    with browse(airflow) as page:
+        page.goto(f"{airflow.url}/dags/average")
+        page.get_by_test_id("trigger-dag-button").click()
+        assert page.locator("#element_encoding").input_value() == "cp1252"
+        page.locator("#element_input").fill("include/data/term")
+        page.locator("#element_max_rejects").fill("25%")
+        page.locator("#element_max_rejects").blur()
+        page.get_by_test_id("trigger-dag-submit").click()
+        page.wait_for_url("**/runs/**")
+        page.get_by_role("link", name="Report", exact=True).click()
+        tab = page.frame_locator("iframe")
+        report = tab.frame_locator("iframe")
+        assert "72.5" in report.get_by_role("row").filter(has_text="Zoé").first.inner_text()
+        assert "60" in report.get_by_role("row").filter(has_text="<i>Al</i>").first.inner_text()
+        with page.expect_download() as download:
+            tab.get_by_role("link", name="part-r-00000").click()
+        assert download.value.path().read_text() == "<i>Al</i>\t60\nZoé\t72\n"
+        with page.expect_download() as download:
+            report.get_by_role("link", name="rejects.csv").click()
+        assert "ninety" in download.value.path().read_text()
+
+        page.goto(page.url.replace("plugin/tallyflow-report", "tasks/reduce/details"))
+        page.goto(page.get_by_role("link", name="Dask dashboard").get_attribute("href"))
+        assert page.url == f"{stack.dashboard}/status"
+        airflow.trigger("average", cache=False)
+        page.wait_for_function(
+            """() => [...(window.Bokeh?.documents[0]?.all_models ?? [])]
+                .some(model => [...(model.data?.name ?? [])].includes("average-read"))"""
+        )
+
+
+def test_a_run_logs_its_table_links_its_report_and_leaves_no_hand_over(stack, airflow):
+    run = airflow.succeeded("average", cache=False)
+    assert part(airflow.output(run)) == "Lisi\t89\nWanghua\t84\nZhangsan\t85\n"
+    assert "Read 62 B of 62 B" in airflow.log(run, "reduce")
+    assert "Zhangsan    85" in airflow.log(run, "report")
+    links = airflow.of(run, "/taskInstances/report/links")["extra_links"]
+    assert links["Report"].startswith(f"{airflow.url}/dags/average/runs/")
+    assert not list((stack.root / ".tallyflow/handover/average").iterdir())
+
+    again = {"dag_run_id": run["dag_run_id"], "task_ids": ["publish"], "only_failed": False, "dry_run": False}
+    first = airflow.output(run)
+    airflow.api("/dags/average/clearTaskInstances", "POST", **again)
+    assert airflow.finished(run)["state"] == "success"
+    assert airflow.output(run) != first and part(airflow.output(run)) == part(first)
+
+
+def test_the_report_tab_opens_format_version_1_and_only_with_a_login(stack, airflow):
+    run = airflow.succeeded("average", output="include/output/old")
+    shutil.rmtree(stack.root / "include/output/old")
+    shutil.copytree(FIXTURE, stack.root / "include/output/old")
+    assert "rejects.csv" in airflow.tab(run).text
+    report = airflow.tab(run, "report.html")
+    assert "王华" in report.text and "default-src 'none'" in report.headers["Content-Security-Policy"]
+    assert airflow.tab(run, "result.parquet").content == (FIXTURE / "_report/result.parquet").read_bytes()
+    assert airflow.tab(run, "tallyflow.toml").status_code == 404
+
+    pages = f"/tallyflow/dags/average/runs/{quote(run['dag_run_id'])}/"
+    for path in (pages, pages + "report.html", pages + "result.csv", "/tallyflow/overview"):
+        assert httpx.get(airflow.url + path, trust_env=False).status_code == 401
+
+    shutil.copytree(FIXTURE, stack.root / "private/output")
+    airflow.of(run, "/taskInstances/publish/xcomEntries/return_value", "PATCH", value=f"{stack.root}/private/output")
+    assert "must lie inside" in airflow.tab(run, "report.html").text
+
+
+def test_bad_input_fails_without_a_retry_and_shows_its_line(airflow):
+    run = airflow.finished(airflow.trigger("average", input=["include/data/bad"]))
+    assert run["state"] == "failed" and airflow.tasks(run)["reduce"]["try_number"] == 1
+    assert "scores.txt:2:" in airflow.reason(run)
+    page = airflow.tab(run).text
+    assert "scores.txt:2:" in page and "&lt;b&gt;ninety" in page and "<b>" not in page
+
+
+@pytest.mark.parametrize(
+    ("conf", "reason"),
+    [
+        ({"encodng": "gbk"}, "did you mean 'encoding'"),
+        ({"encoding": "klingon"}, "must be a text encoding"),
+        ({"scheduler": "a-scheduler"}, "cannot choose its Dask scheduler"),
+        ({"input": "include/data/../../private"}, "must lie inside"),
+        ({"input": "include/data/linked"}, "leads outside"),
+        ({"output": "private/out"}, "must lie inside"),
+    ],
+)
+def test_a_wrong_form_fails_with_its_reason(stack, airflow, conf, reason):
+    if not (linked := stack.root / "include/data/linked").exists():
+        linked.mkdir()
+        (linked / "scores.txt").symlink_to(stack.root / "private/scores.txt")
+    run = airflow.finished(airflow.trigger("average", **conf))
+    assert run["state"] == "failed" and reason in airflow.reason(run)

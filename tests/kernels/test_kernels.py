@@ -1,0 +1,79 @@
+"""What the fuzzer's small inputs cannot reach: full strides, growing tables and colliding hashes."""
+
+import random
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+import pytest
+
+from pipelines import Number
+from pipelines.kernels import interning
+from pipelines.kernels.accumulate import MIN, SUM, SUM_HIGH, Shape, adder
+from pipelines.kernels.code_table import CellTable
+from pipelines.model.options import Options
+from pipelines.values.cells import Cells, ColumnReader
+
+
+@pytest.mark.parametrize("longest", [1, 4, 5, 8, 9, 12, 13, 16, 17, 18, 22])
+@pytest.mark.parametrize("dress", ["{}", "{}\r", ' "{}" '])
+def test_numbers_of_every_length_across_strides(longest, dress):
+    chance, texts = random.Random(longest), []
+    for row in range(3000):
+        text = "".join(chance.choices("0123456789", k=chance.randint(1, longest)))
+        if row > 1500 and chance.random() < 0.5:  # the first marks come late
+            at = chance.randint(max(0, len(text) - 9), len(text))
+            text = f"{text[:at]}.{text[at:]}"
+        texts.append(chance.choice(["", "", "-", "+"] if row > 600 else [""]) + text)
+    cells = Cells.of(pl.Series([dress.format(text) for text in texts]))._replace(quoting=True)
+    values, reasons, _ = ColumnReader(Number(), Options()).read(cells, ".")
+    assert reasons is None
+    assert values.series().to_list() == [Decimal(text) for text in texts]
+
+
+@pytest.mark.parametrize(
+    "junk", ["1.2.3", "1..2", "--1", "1-", "+", ".", "-.", "12:5", "1/2", "1.23456.7", "1" * 300 + "x"]
+)
+def test_a_cell_that_is_nearly_a_number_is_not_one(junk):
+    _, reasons, _ = ColumnReader(Number(), Options()).read(Cells.of(pl.Series(["1.5"] * 700 + [junk, "2"])), ".")
+    assert reasons.is_not_null().arg_true().to_list() == [700]
+
+
+def stored(table, code):
+    return table.store[table.offsets[code] : table.offsets[code + 1]].tobytes()
+
+
+def test_a_large_table_gives_each_cell_one_code():
+    chance, table = random.Random(1), CellTable()
+    texts = [f"{n}".rjust(chance.choice([0, 15, 16, 17, 32, 33, 50]), "x") for n in range(300_000)]
+    first, again = (table.code_cells(*Cells.of(pl.Series(order))[:4]) for order in (texts, texts[::-1]))
+    assert first.tolist() == again[::-1].tolist() == list(range(len(texts)))
+    assert [stored(table, code).decode() for code in range(0, len(texts), 97)] == texts[::97]
+
+
+def test_long_cells_with_the_same_hash_stay_apart():
+    # The hash takes in a cell's last word by addition, so one can be found that makes up for another difference.
+    def word(number):
+        return (number % 2**64).to_bytes(8, "little")
+
+    def cell(middle):
+        start = interning._hash(interning._hash(middle, 24), middle)
+        return b"12345678" + word(middle) + word(-start * interning._MIX)
+
+    cells = [cell(1), cell(2)] * 2
+    text = np.frombuffer(b"\n" + b"\n".join(cells) + bytes(200), np.uint8)
+    assert interning._long_hash(text, 1, 25) == interning._long_hash(text, 26, 50)
+    table = CellTable()
+    codes = table.code_cells(text, np.arange(0, 101, 25, np.int32), np.arange(4, dtype=np.int32), 0)
+    assert [stored(table, code) for code in codes] == cells
+
+
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("choices", [[2**63 - 1], [-(2**63)], [-1], [2**63 - 1, -(2**63), 2**32, -(2**32), 2**32 - 1]])
+def test_a_sum_without_keys_carries_past_64_bits(choices, masked):
+    generator = np.random.default_rng(1)
+    values, valid = generator.choice(np.array(choices), 10_007), generator.random(10_007) < (0.7 if masked else 1)
+    state, add = np.zeros(MIN, np.int64), adder(Shape(0, 1, masked, False, False))
+    for _ in range(2):
+        add(len(values), np.zeros(0, np.int32), values, values[:0], valid, state)
+    assert (int(state[SUM_HIGH]) << 64) + int(state[SUM]) % 2**64 == 2 * sum(values[valid].tolist())

@@ -1,1 +1,0 @@
-from tests.storage.s3 import bucket, s3_server  # noqa: F401

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from pipelines.errors import InputError, UsageError
 from pipelines.sources.storage import LATEST, RUN_FOLDER, SUCCESS, Storage, is_url, local_path, redacted
@@ -21,6 +22,7 @@ from pipelines.sources.storage import LATEST, RUN_FOLDER, SUCCESS, Storage, is_u
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 _LITTER = re.compile(r"~\$.*|.*\.(tmp|part|crdownload)|thumbs\.db|desktop\.ini", re.IGNORECASE | re.DOTALL)
 _SHOWN_LITTER = 10
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _EXTENSION = re.compile(r"\.(?<=..)[A-Za-z][A-Za-z0-9]{0,6}$")
 _WILDCARD = re.compile(r"[*?[]")
 
@@ -32,12 +34,28 @@ class SourceFile(NamedTuple):
     size: int
     stamp: str  # with `size`, what an edit changes
     sealed: bool  # whether every later edit is sure to change the stamp
+    below: str = ""  # its path below the input that led to it: the value of the `path` column
     sheet: str = ""  # set while one sheet of a workbook is read
 
     @property
     def place(self) -> str:
         """What a line number refers to."""
         return f"{self.name}[{self.sheet}]" if self.sheet else self.name
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """All that the file's records depend on, so that equal identities may share a cached partial."""
+        return self.name, self.below, self.path, self.size, self.stamp
+
+    @property
+    def folder_columns(self) -> dict[str, str | None]:
+        """What folders such as `year=2026/` above the file say, as Hive and Spark write them. None is missing."""
+        pairs = (folder.partition("=") for folder in self.name.split("/")[:-1])
+        return {
+            unquote(column): None if value == _HIVE_NULL else unquote(value)
+            for column, equals, value in pairs
+            if column and equals
+        }
 
     @property
     def compression(self) -> str | None:
@@ -265,26 +283,26 @@ def _is_wanted(name: str, shown: str, litter: list[str]) -> bool:
     return True
 
 
-def _matches(tree: _LocalTree | _RemoteTree, location: str, litter: list[str]) -> list[_Entry]:
+def _matches(tree: _LocalTree | _RemoteTree, location: str, litter: list[str]) -> list[tuple[str, _Entry]]:
     if entry := tree.existing(tree.root):
-        return [entry]
+        return [("", entry)]
     matches = list(tree.glob()) if _WILDCARD.search(location) else []
     if not matches:
         raise InputError(f"no such file or folder: {redacted(location)}")
     spelt_out = set(location.split("/"))  # `*/_report/result.csv` means what it says
     return [
-        entry
+        (below.strip("/"), entry)
         for below, entry in matches
         if all(name in spelt_out or _is_wanted(name, entry.name, litter) for name in below.split("/"))
     ]
 
 
 def _walk(
-    tree: _LocalTree | _RemoteTree, entries: list[_Entry], litter: list[str], seen: set[str]
+    tree: _LocalTree | _RemoteTree, entries: list[tuple[str, _Entry]], litter: list[str], seen: set[str]
 ) -> Iterator[SourceFile]:
-    for entry in entries:
+    for below, entry in entries:
         if file := tree.file(entry):
-            yield file
+            yield file._replace(below=_shown(below) or file.name.rpartition("/")[2])
         elif entry.path not in seen:  # links can make a loop
             seen.add(entry.path)
             children = tree.children(entry)
@@ -293,5 +311,9 @@ def _walk(
                 older = {*runs, LATEST} - {next(good, None)}
                 children = [(name, child) for name, child in children if name not in older]
             children.sort(key=lambda named: named[0])
-            wanted = [child for name, child in children if _is_wanted(name, child.name, litter)]
+            wanted = [
+                (f"{below}/{name}" if below else name, child)
+                for name, child in children
+                if _is_wanted(name, child.name, litter)
+            ]
             yield from _walk(tree, wanted, litter, seen)

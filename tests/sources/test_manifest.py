@@ -115,3 +115,18 @@ def test_a_name_that_is_not_unicode_survives_saving():
     (file,) = Manifest.load(Path("manifest.json")).files
     assert (file.stem, file.extension, file.compression) == ("caf\\xe9", ".csv", ".gz")
     assert os.path.exists(file.path)
+
+
+@pytest.mark.parametrize(
+    ("given", "below"),
+    [("data", "sub/c.csv"), ("data/sub/", "c.csv"), ("data/*/c.csv", "sub/c.csv"), ("data/sub/c.csv", "c.csv")],
+)
+def test_a_file_knows_its_path_below_the_input(root, given, below):
+    assert [file.below for file in list_inputs([root + given], Storage()).files if file.stem == "c"] == [below]
+
+
+@pytest.mark.parametrize("given", ["t", "t/year=2026", "t/year=2026/*/*/*.csv"])
+def test_folders_give_columns(given):
+    write("t/year=2026/shop%3Aname=A%2FB+C/till=__HIVE_DEFAULT_PARTITION__/x=1.csv")
+    (file,) = list_inputs([given], Storage()).files
+    assert file.folder_columns == {"year": "2026", "shop:name": "A/B+C", "till": None}

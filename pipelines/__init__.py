@@ -2,16 +2,20 @@
 
 from pipelines.api import cluster, compute, run
 from pipelines.errors import TallyflowError
-from pipelines.model.columns import Date, Number, Text, Whole
+from pipelines.model.columns import Boolean, Date, Duration, Number, Text, Timestamp, Whole
 from pipelines.model.job import Job
+from pipelines.model.lookup import Lookup
 from pipelines.model.measures import Count, Distinct, Max, Mean, Median, Min, Quantile, Stdev, Sum
 from pipelines.model.result import Result
 
 __all__ = [
+    "Boolean",
     "Count",
     "Date",
     "Distinct",
+    "Duration",
     "Job",
+    "Lookup",
     "Max",
     "Mean",
     "Median",
@@ -23,6 +27,7 @@ __all__ = [
     "Sum",
     "TallyflowError",
     "Text",
+    "Timestamp",
     "Whole",
     "cluster",
     "compute",

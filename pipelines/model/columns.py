@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
+import zoneinfo
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -14,8 +15,9 @@ from pipelines.errors import UsageError
 from pipelines.limits import DIGITS
 from pipelines.model.options import DATE_ORDERS
 
-FILE = "file"
-MISSING = ("", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", r"\n")
+FILE, PATH = "file", "path"
+MISSING = ("", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "null", r"\n")
+EPOCH_FORMATS = {"epoch": 6, "epoch_ms": 3}  # the places that make microseconds of them
 
 _HEADING_NOISE = dict.fromkeys(map(ord, " \t\n\v\f\r\x85\u2028\u2029_-.:\ufeff"))
 
@@ -34,13 +36,17 @@ def _words(value: Sequence[str], what: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class Column:
-    """`aliases` are other headings that the column goes by."""
+    """`source` is its heading, if not its name, and `aliases` are others. Files may lack an `optional` one."""
 
     dtype: ClassVar[pl.DataType]
+    source: str | None = None
     aliases: Sequence[str] = ()
+    optional: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "aliases", _words(self.aliases, "aliases"))
+        if self.source is not None and not (isinstance(self.source, str) and self.source):
+            raise UsageError(f"source must be a heading, not {self.source!r}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,13 +99,58 @@ class Whole(Number):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Date(Typed):
-    """A calendar day. `order` ("dmy" or "mdy") says how to read 03/04/2025."""
+class Boolean(Typed):
+    """True or false, also spelt as yes and no, or 1 and 0."""
 
-    dtype = pl.Date()
+    dtype = pl.Boolean()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dated(Typed):
+    """`order` ("dmy" or "mdy") says how to read 03/04/2025, and `zone` is that of its days and hours.
+
+    `format` is a strptime pattern, "epoch" or "epoch_ms", for spellings that are not read unaided.
+    """
+
     order: str | None = None
+    zone: str | None = None
+    format: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        kind = type(self).__name__
         if self.order not in (None, *DATE_ORDERS):
-            raise UsageError(f"a Date's order must be 'dmy' or 'mdy', not {self.order!r}")
+            raise UsageError(f"a {kind}'s order must be 'dmy' or 'mdy', not {self.order!r}")
+        if self.format not in (None, *EPOCH_FORMATS):
+            try:
+                pl.Series([""]).str.to_datetime(self.format, strict=False)
+                if "%" not in str(self.format):
+                    raise ValueError
+            except (TypeError, ValueError, pl.exceptions.PolarsError):
+                wanted = "a pattern such as '%d.%m.%Y %H:%M', 'epoch' or 'epoch_ms'"
+                raise UsageError(f"a {kind}'s format must be {wanted}, not {self.format!r}") from None
+        try:
+            zoneinfo.ZoneInfo("UTC" if self.zone is None else self.zone)
+        except (LookupError, TypeError, ValueError, OSError):
+            raise UsageError(f"a {kind}'s zone must be one such as 'Europe/Berlin', not {self.zone!r}") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Date(Dated):
+    """A calendar day. A time of day is dropped."""
+
+    dtype = pl.Date()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timestamp(Dated):
+    """A day and a time, to the microsecond."""
+
+    dtype = pl.Datetime("us", "UTC")  # or the zone that is given
+
+
+@dataclass(frozen=True, kw_only=True)
+class Duration(Typed):
+    """A length of time such as 26:30:00, or a time of day as the time since midnight."""
+
+    dtype = pl.Duration("us")

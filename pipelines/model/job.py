@@ -12,9 +12,11 @@ from typing import Any
 import polars as pl
 
 from pipelines.errors import UsageError
+from pipelines.expressions import guards
 from pipelines.expressions.checking import row_dtype
 from pipelines.expressions.trees import Schema, tree, walk
-from pipelines.model.columns import FILE, Column, Number, Text
+from pipelines.model.columns import FILE, PATH, Column, Number, Text
+from pipelines.model.lookup import Lookup
 from pipelines.model.measures import Base, Count, Distinct, Measure
 from pipelines.model.options import TOTALS_RULES, suggestion
 
@@ -39,6 +41,7 @@ class Job:
     name: str
     description: str = ""
     columns: Mapping[str, Column] = field(default_factory=dict)
+    lookups: Sequence[Lookup] = ()
     where: pl.Expr | None = None
     key: str | pl.Expr | Sequence[str | pl.Expr] = ()
     measures: Mapping[str, Measure | pl.Expr] = field(default_factory=dict)
@@ -56,6 +59,7 @@ class Job:
             if self.mapper is not None:
                 self._declare_pairs()
             self._check_fields()
+            self._check_lookups()
             self._check_expressions()
         except UsageError as mistake:
             raise UsageError(f"job '{self.name}': {mistake}") from None
@@ -71,15 +75,20 @@ class Job:
 
     @cached_property
     def key_dtypes(self) -> list[pl.DataType]:
-        return [_checked(key, self._schema) for key in self.keys.values()]
+        return [_checked(key, self.schema) for key in self.keys.values()]
 
     @cached_property
     def filter(self) -> pl.Expr | None:
         return self._filter(self.where)
 
     @cached_property
-    def _schema(self) -> Schema:
-        return {FILE: Text.dtype} | {name: column.dtype for name, column in self.columns.items()}
+    def all_columns(self) -> dict[str, Column]:
+        """The files' columns and those that lookups add."""
+        return dict(self.columns) | {name: c for lookup in self.lookups for name, c in lookup.columns.items()}
+
+    @cached_property
+    def schema(self) -> Schema:
+        return dict.fromkeys((FILE, PATH), Text.dtype) | {name: c.dtype for name, c in self.all_columns.items()}
 
     @cached_property
     def operands(self) -> list[Operand]:
@@ -104,16 +113,45 @@ class Job:
         return [part for part in (self.filter, *self.keys.values(), *operands) if part is not None]
 
     @cached_property
-    def used(self) -> dict[str, Column]:
-        """The columns that a file must have. The others are never converted."""
+    def used_lookups(self) -> list[Lookup]:
+        """In their order, since one may take its key from an earlier one."""
+        return [lookup for lookup in self.lookups if not self._used_names.isdisjoint(lookup.columns)]
+
+    @cached_property
+    def _used_names(self) -> set[str]:
         names = {name for expression in self.expressions for name in expression.meta.root_names()}
-        # A job that only counts still needs one heading, to tell a header from a record.
-        first = {name: Text(aliases=column.aliases) for name, column in list(self.columns.items())[:1]}
-        return {name: column for name, column in self.columns.items() if name in names} or dict(first)
+        for lookup in reversed(self.lookups):
+            if not names.isdisjoint(lookup.columns):
+                names.update(lookup.keys)
+        return names
+
+    @cached_property
+    def used(self) -> dict[str, Column]:
+        """The columns that a file or a lookup must have. The others are never converted."""
+        used = {name: column for name, column in self.all_columns.items() if name in self._used_names}
+        if used.keys().isdisjoint(self.columns):  # one heading is still needed, to tell a header from a record
+            for name, first in list(self.columns.items())[:1]:
+                used[name] = Text(source=first.source, aliases=first.aliases, optional=first.optional)
+        return used
 
     @cached_property
     def uses_file_name(self) -> bool:
-        return FILE not in self.columns and any(FILE in part.meta.root_names() for part in self.expressions)
+        return FILE in self._used_names and FILE not in self.all_columns
+
+    @cached_property
+    def uses_path(self) -> bool:
+        return PATH in self._used_names and PATH not in self.all_columns
+
+    @cached_property
+    def needed_when(self) -> dict[str, pl.Expr]:
+        """For each column that a filter or a condition guards, which records need its value. Bad cells are null."""
+        kept = guards.provided(None, self.filter)
+        parts = [(self.filter, None), *((key, kept) for key in self.keys.values())]
+        for operand in self.operands:
+            parts += [(operand.where, kept), (operand.value, guards.provided(kept, operand.where))]
+        mentions = [need for part, when in parts if part is not None for need in guards.needs(part, when)]
+        mentions += [(key, None) for lookup in self.used_lookups for key in lookup.keys]
+        return {name: when for name, when in guards.guarded(mentions).items() if name in self.used}
 
     @cached_property
     def labels(self) -> list[str]:
@@ -122,7 +160,7 @@ class Job:
         return [name for name in dict.fromkeys(names) if name in self.columns]
 
     def ignores_case(self, expression: pl.Expr) -> bool:
-        column = self.columns.get(expression.meta.output_name()) if expression.meta.is_column() else None
+        column = self.all_columns.get(expression.meta.output_name()) if expression.meta.is_column() else None
         return isinstance(column, Text) and column.ignore_case
 
     def _declare_pairs(self) -> None:
@@ -148,7 +186,7 @@ class Job:
             raise UsageError("columns and measures are named by strings")
         for name, column in self.columns.items():
             if not isinstance(column, Column):
-                raise UsageError(f"column '{name}' must be Text(), Whole(), Number() or Date(), not {column!r}")
+                raise UsageError(f"column '{name}' must be a type such as Text(), Number() or Date(), not {column!r}")
         for name, measure in self.measures.items():
             if not isinstance(measure, Measure | pl.Expr):
                 raise UsageError(f"measure '{name}' must be one such as Count() or Sum('x'), not {measure!r}")
@@ -173,8 +211,19 @@ class Job:
         if isinstance(self.part, str):
             raise UsageError(f"part must be a list of result columns, such as [{self.part!r}]")
 
+    def _check_lookups(self) -> None:
+        if not isinstance(self.lookups, list | tuple) or not all(isinstance(one, Lookup) for one in self.lookups):
+            raise UsageError("lookups is a list, such as [Lookup('shops.csv', on='shop', columns={'region': Text()})]")
+        known = list(self.columns)
+        for lookup in self.lookups:
+            _check_names(lookup.keys, list(dict.fromkeys([*known, FILE, PATH])), "column")
+            for name in lookup.columns:
+                if name in known:
+                    raise UsageError(f"'{name}' names two columns; rename the lookup's, and give it source='{name}'")
+                known.append(name)
+
     def _check_expressions(self) -> None:
-        schema = self._schema
+        schema = self.schema
         for where in (self.filter, *(operand.where for operand in self.operands)):
             if where is not None and _checked(where, schema) != pl.Boolean:
                 raise UsageError(f"a filter must be true or false for each record, and {where} is not")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -43,6 +44,9 @@ class DictionaryColumn:
     def filter(self, keep: pl.Series) -> DictionaryColumn:
         return DictionaryColumn(pl.Series(self.codes).filter(keep).to_numpy(), self.book)
 
+    def gather(self, rows: np.ndarray) -> DictionaryColumn:
+        return DictionaryColumn(self.codes.take(rows), self.book)
+
 
 @dataclass
 class DecimalColumn:
@@ -57,6 +61,9 @@ class DecimalColumn:
     def filter(self, keep: pl.Series) -> DecimalColumn:
         return DecimalColumn(self.digits.filter(keep), self.places)
 
+    def gather(self, rows: np.ndarray) -> DecimalColumn:
+        return DecimalColumn(self.digits.gather(rows), self.places)
+
     def trimmed(self) -> DecimalColumn:
         """The same with the fewest places that hold every value."""
         digits, places, ten = self.digits, self.places, pl.Series([10])
@@ -65,11 +72,63 @@ class DecimalColumn:
         return DecimalColumn(digits, places)
 
 
-Values = DictionaryColumn | DecimalColumn | pl.Series
+@dataclass
+class ScientificColumn:
+    """digits * 10**exponents, row by row: numbers that do not fit 38 digits at one scale, such as 5e-45 and 7."""
+
+    digits: pl.Series
+    exponents: np.ndarray
+
+    def series(self) -> pl.Series:
+        """The nearest floats."""
+        return (self.digits.cast(pl.String) + "e" + pl.Series(self.exponents).cast(pl.String)).cast(pl.Float64)
+
+    def filter(self, keep: pl.Series) -> ScientificColumn:
+        return self.gather(keep.arg_true().to_numpy())
+
+    def gather(self, rows: np.ndarray) -> ScientificColumn:
+        return ScientificColumn(self.digits.gather(rows), self.exponents.take(rows))
+
+    def parts(self) -> Iterator[tuple[int, np.ndarray, pl.Series]]:
+        """Each exponent, with its rows and their digits."""
+        for (exponent,), rows in rows_by([self.exponents]):
+            yield exponent, rows, narrowed(self.digits.gather(rows))
+
+
+@dataclass
+class TimeColumn:
+    """Instants in UTC, and the offsets that they were written with. A time that had none is taken as UTC.
+
+    `offsets` is null for such a time, and None if all are such.
+    """
+
+    instants: pl.Series
+    offsets: pl.Series | None
+
+    def series(self) -> pl.Series:
+        has_offsets = self.offsets is not None and self.offsets.count()
+        return self.instants if has_offsets else self.instants.to_physical().cast(pl.Datetime("us"))
+
+    def filter(self, keep: pl.Series) -> TimeColumn:
+        return TimeColumn(self.instants.filter(keep), None if self.offsets is None else self.offsets.filter(keep))
+
+    def gather(self, rows: np.ndarray) -> TimeColumn:
+        return TimeColumn(self.instants.gather(rows), None if self.offsets is None else self.offsets.gather(rows))
+
+
+Values = DictionaryColumn | DecimalColumn | ScientificColumn | TimeColumn | pl.Series
 
 
 def as_series(values: Values) -> pl.Series:
     return values if isinstance(values, pl.Series) else values.series()
+
+
+def rows_by(labels: list[np.ndarray]) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
+    """Each combination of labels, with the rows that have it."""
+    frame = pl.DataFrame({str(at): label for at, label in enumerate(labels)})
+    groups = frame.with_row_index("rows").group_by(frame.columns).agg("rows")
+    for combination, rows in zip(groups.drop("rows").iter_rows(), groups["rows"], strict=True):
+        yield combination, rows.to_numpy()
 
 
 def magnitude(digits: pl.Series) -> int:
@@ -90,3 +149,6 @@ class Batch:
 
     def filter(self, keep: pl.Series) -> Batch:
         return Batch(int(keep.sum()), {name: values.filter(keep) for name, values in self.columns.items()})
+
+    def gather(self, rows: np.ndarray) -> Batch:
+        return Batch(len(rows), {name: values.gather(rows) for name, values in self.columns.items()})

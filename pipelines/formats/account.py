@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import msgspec
 import polars as pl
 
 from pipelines import limits
 from pipelines.errors import InputError, counted
+from pipelines.formats.agreement import Evidence
 from pipelines.model.options import Options
 from pipelines.model.result import REJECT_SCHEMA, reject_text
 
@@ -62,6 +65,9 @@ class Account:
     rejected: int = 0
     filtered: int = 0
     missing: Counter[str] = field(default_factory=Counter)
+    evidence: Evidence = field(default_factory=Evidence)
+    optional: set[str] = field(default_factory=set)  # the columns that were allowed to be absent
+    notes: list[str] = field(default_factory=list)  # on the whole run, from `verify`
 
     @property
     def records(self) -> int:
@@ -82,6 +88,20 @@ class Account:
         self.rejected += other.rejected
         self.filtered += other.filtered
         self.missing.update(other.missing)
+        self.evidence.add(other.evidence)
+        self.optional |= other.optional
+
+    def saw_fields(self, names: Iterable[str]) -> None:
+        """For formats whose records each name their own fields."""
+        self.evidence.seen.update(names)
+
+    def lacked_fields(self, names: Iterable[str]) -> None:
+        """The job's fields that no record of a batch had. Some record of the run must have each."""
+        self.evidence.lacked.update(names)
+
+    def verify(self, options: Options) -> None:
+        """Judge what only the whole run's account shows."""
+        self.notes = self.evidence.verdict([*self.optional, *options.optional])
 
     def reject_table(self) -> pl.DataFrame:
         return _in_order([rejects.table() for rejects in self.rejects])
@@ -103,12 +123,20 @@ class Account:
     def to_json(self) -> dict[str, Any]:
         """All but `rejects`."""
         files = {name: list(vars(entry).values()) for name, entry in self.files.items()}
-        return {"files": files, "rejected": self.rejected, "filtered": self.filtered, "missing": self.missing}
+        counts = {"files": files, "rejected": self.rejected, "filtered": self.filtered, "missing": self.missing}
+        return counts | {"evidence": msgspec.to_builtins(self.evidence), "optional": sorted(self.optional)}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any], rejects: list[pl.DataFrame]) -> Account:
-        files = {name: FileEntry(*values) for name, values in saved["files"].items()}
-        return cls(files, [*map(Rejects.of, rejects)], saved["rejected"], saved["filtered"], Counter(saved["missing"]))
+        return cls(
+            {name: FileEntry(*values) for name, values in saved["files"].items()},
+            [*map(Rejects.of, rejects)],
+            saved["rejected"],
+            saved["filtered"],
+            Counter(saved["missing"]),
+            msgspec.convert(saved["evidence"], Evidence),
+            set(saved["optional"]),
+        )
 
 
 def _in_order(tables: list[pl.DataFrame]) -> pl.DataFrame:

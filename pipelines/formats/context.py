@@ -35,6 +35,11 @@ class Plan:
     options: Options
     storage: Storage
 
+    @property
+    def identity(self) -> object:
+        """What partials depend on beside the job, the options and the files."""
+        return ()
+
 
 @dataclass
 class Span:
@@ -63,6 +68,14 @@ class BlockContext:
     @functools.cached_property
     def binder(self) -> Binder:
         return Binder(self.plan.job, self.plan.options.columns)
+
+    def wants(self, file: SourceFile) -> bool:
+        """False where the job's filter rules out the file's folders, so that it need not be opened."""
+        return True
+
+    def supplied_headings(self, file: SourceFile) -> list[str]:
+        """The columns that a file's records get from its folders and from lookup tables."""
+        return list(file.folder_columns)
 
     def accept(self, converted: dict[str, Converted], records: Records, broken: pl.Series | None = None) -> Batch:
         """Count some records, reject the bad ones, and give the others. `broken` says why one could not be split."""

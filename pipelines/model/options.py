@@ -36,8 +36,21 @@ def flag(name: str) -> str:
 
 
 def suggestion(word: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(word, known, n=1)
-    return f" (did you mean '{close[0]}'?)" if close else ""
+    """Only a name that a slip of the finger would explain."""
+    by_case = {name.casefold(): name for name in known}
+    close = difflib.get_close_matches(word.casefold(), by_case, n=1, cutoff=0.74)
+    return f" (did you mean '{by_case[close[0]]}'?)" if close else ""
+
+
+def lookup_parts(text: str) -> tuple[str, str]:
+    """The file and the key of "FILE ON KEY"."""
+    if not (match := re.fullmatch(r"\s*(.*\S)\s+ON\s+(\S.*?)\s*", text, re.IGNORECASE)):
+        raise ValueError('a file and a key, such as "stores.csv ON shop"')
+    return match[1], match[2]
+
+
+def _lookups(value: object) -> tuple[str, ...]:
+    return tuple(" ON ".join(lookup_parts(text)) for text in _texts(value))
 
 
 def _size(value: object) -> int:
@@ -182,7 +195,7 @@ class Options:
     missing: tuple[str, ...] = _option((), _texts, "WORD", "Another word for no value, among numbers and times.")
     symbols: tuple[str, ...] = _option((), _texts, "X", "A symbol that may stand beside a number, such as % or kg.")
     optional: tuple[str, ...] = _option((), _texts, "COLUMN", "A column that some files may lack.")
-    lookup: tuple[str, ...] = _option((), _texts, '"FILE ON KEY"', "A small table whose columns are added by key.")
+    lookup: tuple[str, ...] = _option((), _lookups, '"FILE ON KEY"', "A small table whose columns are added by key.")
     sheet: str | None = _option(None, str, "NAME|all", "Which sheet of a workbook to read.")
     block_size: int | None = _option(
         None, _size, "SIZE", "Bytes that one Dask task reads, such as 64MB. Default: to suit the input."

@@ -17,7 +17,7 @@ from pipelines.formats.registry import read_block
 from pipelines.formats.scanning import scanner
 from pipelines.model.options import Options
 from pipelines.sources.block import Block
-from pipelines.sources.manifest import list_inputs
+from pipelines.sources.listing import list_inputs
 from pipelines.sources.storage import Storage
 from pipelines.values import cells
 from pipelines.values.batch import as_series

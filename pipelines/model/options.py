@@ -38,7 +38,7 @@ def flag(name: str) -> str:
 def suggestion(word: str, known: list[str]) -> str:
     """Only a name that a slip of the finger would explain."""
     by_case = {name.casefold(): name for name in known}
-    close = difflib.get_close_matches(word.casefold(), by_case, n=1, cutoff=0.74)
+    close = difflib.get_close_matches(word.casefold(), by_case, n=1, cutoff=0.74 if len(word) > 3 else 0.66)
     return f" (did you mean '{by_case[close[0]]}'?)" if close else ""
 
 

@@ -1,5 +1,6 @@
 import itertools
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -67,11 +68,12 @@ def folder(tmp_path):
 
 
 @pytest.fixture
-def command(capsys):
-    """Runs `tallyflow` in this process, and gives its status, standard output and standard error."""
+def command(capsys, monkeypatch):
+    """Runs `tallyflow` in this process as on a terminal, and gives its status, standard output and standard error."""
 
     def run(*words):
         capsys.readouterr()
+        monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
         status = execute([str(word) for word in words])
         return status, *capsys.readouterr()
 

@@ -7,17 +7,42 @@ import gc
 import importlib
 import logging
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from pipelines.errors import TallyflowError, UsageError, printable
+from pipelines.model.options import suggestion
+from pipelines.sources.storage import redacted
 
 COMMANDS = ("run", "group", "jobs", "new", "init", "up")
 
 
+class _Parser(argparse.ArgumentParser):
+    """Reports a mistake in one line, where argparse would print the whole usage first."""
+
+    def error(self, message: str) -> NoReturn:
+        if unknown := re.match(r"unrecognized arguments: (?:\S+ )*?(--[\w-]+)", message):
+            message = f"no flag {unknown[1]}{suggestion(unknown[1], re.findall(r'--[a-z-]+', self.format_help()))}"
+        elif unknown := re.match(r"argument COMMAND: invalid choice: '(.*?)'", message):
+            close = suggestion(unknown[1], list(COMMANDS))
+            message = f"no command '{unknown[1]}'{close}; there are {', '.join(COMMANDS)}"
+        raise UsageError(f"{redacted(message)}. See `{self.prog} --help`")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        import importlib.metadata  # which is too slow for every start
+
+        print("tallyflow", importlib.metadata.version("tallyflow"))
+        parser.exit()
+
+
 def parser() -> argparse.ArgumentParser:
-    main_parser = argparse.ArgumentParser(prog="tallyflow", description="Add up files by key, exactly.")
+    main_parser = _Parser(prog="tallyflow", description="Add up files by key, exactly.")
+    main_parser.add_argument("--version", action=_Version, nargs=0, help="Show the version and exit.")
     commands = main_parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:
         module = importlib.import_module(f"pipelines.cli.{name}")

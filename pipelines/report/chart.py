@@ -11,13 +11,15 @@ from typing import NamedTuple
 
 import polars as pl
 
-from pipelines.report.text import shortened, shown_rows
+from pipelines.report.text import as_text, shortened, shown_rows
 from pipelines.report.wording import key_text
 
+VALUE = "value"
 MOST_BARS = 30
 TOP = 20
 _BINS = 30
 _POINTS = 400
+_MOST_DATES = 500_000  # a line's rows are loaded
 _DATE_FORMS = {r"^\d{4}-\d\d-\d\d$": "", r"^\d{4}-\d\d$": "-01", r"^[12]\d{3}$": "-01-01"}
 
 
@@ -62,36 +64,42 @@ class _Axis:
         return [(round(100 * step / self.count, 2), self.label(step)) for step in range(0, self.count + 1, every)]
 
 
-def leading_measure(table: pl.DataFrame, keys: list[str], part: list[str]) -> pl.Series | None:
+def leading_measure(schema: pl.Schema, keys: list[str], part: list[str]) -> str | None:
     """The first column of numbers. A count leads only where the job is about nothing else."""
-    measures = [column for column in table if column.name not in keys and column.dtype.is_numeric()]
-    return min(measures, key=lambda column: column.name == "count" and part != [*keys, "count"], default=None)
+    measures = [name for name, dtype in schema.items() if name not in keys and dtype.is_numeric()]
+    return min(measures, key=lambda name: name == "count" and part != [*keys, "count"], default=None)
 
 
-def charts(labels: pl.DataFrame, measure: pl.Series) -> list[Chart]:
-    """A line over dates, bars for few keys, and the top and the spread of many."""
-    values = measure.cast(pl.Float64)
-    rows = (values.abs() < 1e200).arg_true()  # neither missing, nor past drawing
-    if len(rows) < 2:
+def plotted(rows: pl.LazyFrame, keys: list[str], measure: str) -> pl.LazyFrame:
+    """The keys under numbers for names, and then the measure as VALUE."""
+    names = rows.collect_schema().names()
+    labels = (pl.nth(names.index(key)).alias(str(at)) for at, key in enumerate(keys))
+    return rows.select(*labels, pl.nth(names.index(measure)).alias(VALUE))
+
+
+def charts(series: pl.LazyFrame, subject: str, by: str) -> list[Chart]:
+    """A line over time, bars for few keys, and the top and the spread of many."""
+    value = pl.col(VALUE).cast(pl.Float64)
+    series = series.filter(value.abs() < 1e200)  # neither missing, nor past drawing
+    spread = series.select(pl.len(), low=value.min(), high=value.max(), whole=(value == value.floor()).all())
+    count, low, high, whole = spread.collect().row(0)
+    if count < 2:
         return []
-    values, subject, by = values.gather(rows), measure.name, ", ".join(labels.columns)
-
-    def bars(title: str, chosen: pl.Series) -> Chart:
-        return _bars(title, labels[rows.gather(chosen)], measure.gather(rows.gather(chosen)))
-
-    if labels.width == 1 and len(rows) > 2 and (days := _days(labels.to_series().gather(rows))) is not None:
-        return [_line(f"{subject} by {by}", labels.to_series().gather(rows), days, values)]
-    if len(rows) <= MOST_BARS:
-        return [bars(f"{subject} by {by}", pl.arange(len(rows), eager=True))]
-    top = (values >= values.top_k(TOP).min()).arg_true()
-    top = top.gather(values.gather(top).rank("min", descending=True).arg_sort().head(TOP))
+    if len(series.collect_schema()) == 2 and 2 < count <= _MOST_DATES:
+        labels, values = series.collect()
+        if (days := _days(labels)) is not None:
+            return [_line(f"{subject} by {by}", labels, days, values.cast(pl.Float64))]
+    if count <= MOST_BARS:
+        return [_bars(f"{subject} by {by}", series.collect())]
+    top = series.with_row_index("row").sort(VALUE, "row", descending=[True, False]).head(TOP).drop("row")
     return [
-        bars(f"Highest {subject}: {TOP} of {len(rows):,} rows", top),
-        _histogram(f"Number of rows by {subject}", values),
+        _bars(f"Highest {subject}: {TOP} of {count:,} rows", top.collect()),
+        _histogram(f"Number of rows by {subject}", series.select(value), _Axis(low, high + whole, _BINS, whole)),
     ]
 
 
-def _bars(title: str, labels: pl.DataFrame, measure: pl.Series) -> Chart:
+def _bars(title: str, series: pl.DataFrame) -> Chart:
+    labels, measure = series.drop(VALUE), series[VALUE]
     values = measure.cast(pl.Float64).to_list()
     low, high = min(0, *values), max(0, *values)
     marks = []
@@ -104,7 +112,7 @@ def _bars(title: str, labels: pl.DataFrame, measure: pl.Series) -> Chart:
 
 
 def _days(key: pl.Series) -> pl.Series | None:
-    """The keys as day numbers, if all but an empty one are dates, months or years."""
+    """The keys as numbers, if all but an empty one are times, dates, months or years."""
     if key.dtype == pl.String or key.dtype.is_integer():
         text = key.cast(pl.String).replace("", None)
         form = next((form for form in _DATE_FORMS if text.head(9).str.contains(form).all()), None)
@@ -113,32 +121,32 @@ def _days(key: pl.Series) -> pl.Series | None:
         key = (text + _DATE_FORMS[form]).str.to_date("%Y-%m-%d", strict=False)
         if key.null_count() > text.null_count() or not key.dt.year().is_between(1700, 2200).all():
             return None
-    return key.to_physical() if key.dtype == pl.Date and key.n_unique() == len(key) else None
+    is_series = key.dtype in (pl.Date, pl.Datetime) and key.n_unique() == len(key)
+    return key.to_physical() if is_series else None
 
 
 def _line(title: str, labels: pl.Series, days: pl.Series, values: pl.Series) -> Chart:
-    series = pl.DataFrame({"label": labels.cast(pl.String), "day": days, "value": values}).drop_nulls().sort("day")
+    texts = as_text(labels.to_frame()).to_series().str.replace(r"( \d\d:\d\d):00(?:[-+].*)?$", "$1")
+    series = pl.DataFrame({"label": texts, "day": days, "value": values}).drop_nulls().sort("day")
     day, value = pl.col("day"), pl.col("value")
-    series = series.with_columns(x=100 * (day - day.min()).cast(pl.Float64) / (day.max() - day.min()))
+    series = series.with_columns(x=100 * ((day - day.min()).cast(pl.Float64) / (day.max() - day.min())))
     axis = _Axis(*series.select(low=value.min().clip(upper_bound=0), high=value.max().clip(0)).row(0))
     # Of the points that would share a pixel, the lowest and highest keep the line's shape.
     place = (pl.col("x") * _POINTS / 100).floor()
     drawn = series.filter((day == day.get(value.arg_min()).over(place)) | (day == day.get(value.arg_max()).over(place)))
     ticks: list[tuple[float, str]] = []
+    gap = max(18, 1.8 * len(series["label"][0]))  # room for a label
     for x, label in series.select("x", "label").gather_every(max(1, len(series) // 100)).rows():
-        if not ticks or (x - ticks[-1][0] >= 18 and x <= 82):
+        if not ticks or (x - ticks[-1][0] >= gap and x <= 100 - gap):
             ticks.append((round(x, 2), label))
     points = [(round(x, 2), axis.at(y)) for x, y in drawn.select("x", "value").rows()]
     return Chart("line", title, points=points, x_ticks=[*ticks, (100, series["label"][-1])], y_ticks=axis.ticks())
 
 
-def _histogram(title: str, values: pl.Series) -> Chart:
-    low, high = values.to_frame("v").select(low=pl.min("v"), high=pl.max("v")).row(0)
-    whole = bool((values == values.floor()).all())
-    across = _Axis(low, high + whole, _BINS, whole)
+def _histogram(title: str, values: pl.LazyFrame, across: _Axis) -> Chart:
     # The nudge keeps 0.3 out of the column that ends at 0.3.
-    places = ((values - across.low) / across.step + 1e-9).cast(pl.Int32).clip(0, across.count - 1)
-    counts = dict(places.alias("place").value_counts().rows())
+    places = ((pl.col(VALUE) - across.low) / across.step + 1e-9).cast(pl.Int32).clip(0, across.count - 1)
+    counts = dict(values.group_by(places).len().collect().rows())
     up, width = _Axis(0, max(counts.values()), whole=True), 100 / across.count
     marks = [
         Mark(

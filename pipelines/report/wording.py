@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from pipelines.errors import counted
+from pipelines.model.summary import Summary
 
 
 def key_text(cells: list[str]) -> str:
@@ -19,18 +18,17 @@ def size_text(size: float) -> str:
     return f"{size:,.1f} TB"
 
 
-def files_text(summary: dict[str, Any]) -> str:
-    files = summary["files"]
-    return f"{counted(len(files), 'file')} ({size_text(sum(file['bytes'] for file in files))})"
+def files_text(summary: Summary) -> str:
+    return f"{counted(len(summary.files), 'file')} ({size_text(sum(file.bytes for file in summary.files))})"
 
 
-def balance_text(summary: dict[str, Any]) -> str:
-    return "{read:,} read = {used:,} used + {filtered:,} filtered + {rejected:,} rejected".format(**summary["records"])
+def balance_text(summary: Summary) -> str:
+    counts = (Summary.from_json(summary) if isinstance(summary, dict) else summary).records
+    return f"{counts.read:,} read = {counts.used:,} used + {counts.filtered:,} filtered + {counts.rejected:,} rejected"
 
 
-def reuse_text(summary: dict[str, Any]) -> str:
+def reuse_text(summary: Summary) -> str:
     """Empty when every file was read afresh."""
-    reused = summary["reused"]
-    if not reused["files"]:
+    if not summary.reused.files:
         return ""
-    return f"Reused from the cache: {reused['files']:,} of {counted(len(summary['files']), 'file')}, unchanged"
+    return f"Reused from the cache: {summary.reused.files:,} of {counted(len(summary.files), 'file')}, unchanged"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 
 from pipelines.errors import UsageError, excerpt
-from pipelines.sources.storage import PART, RUN_FOLDER, SUCCESS, redacted
+from pipelines.sources.storage import RUN_FOLDER, SUCCESS, redacted
 
 EXTRAS = "_report"
 SUMMARY = f"{EXTRAS}/summary.json"
@@ -15,19 +15,32 @@ CSV = f"{EXTRAS}/result.csv"
 PARQUET = f"{EXTRAS}/result.parquet"
 REJECTS = f"{EXTRAS}/rejects.csv"
 REPORT = f"{EXTRAS}/report.html"
-# In the order of upload: the summary marks the folder as ours, and _SUCCESS marks it as complete.
-FILES = (SUMMARY, CSV, PARQUET, REJECTS, REPORT, PART, SUCCESS)
+_EXTRA_FILES = (SUMMARY, CSV, PARQUET, REJECTS, REPORT)
+_PART = re.compile(r"part-r-[0-9]{5}")
 
 SIGNATURE_BYTES = 64
 _SIGNATURE = re.compile(rb'\{\s*"format_version": \d+,\s*"job": ')
 _RUN_TIME = "%Y-%m-%dT%H%M%S.%fZ"
 
 
+def part_name(number: int) -> str:
+    return f"part-r-{number:05}"
+
+
+def is_ours(name: str) -> bool:
+    return name in (*_EXTRA_FILES, SUCCESS) or bool(_PART.fullmatch(name))
+
+
+def in_upload_order(names: Iterable[str]) -> list[str]:
+    """Those that are ours. The summary marks a folder as ours, so it is first. _SUCCESS marks it as complete."""
+    return sorted(filter(is_ours, names), key=lambda name: (name != SUMMARY, name == SUCCESS, name))
+
+
 def foreign_name(names: Iterable[str], summary_start: Callable[[], bytes]) -> str | None:
     """One of a folder's files that Tallyflow did not write. Without our summary, none of them is ours."""
     ours = []
     for name in names:
-        if name not in FILES:
+        if not is_ours(name):
             return name
         ours.append(name)
     signed = SUMMARY in ours and _SIGNATURE.match(summary_start())

@@ -33,18 +33,16 @@ class LocalFolder:
                 raise contents.refusal(self._shown, f"it is the current directory, {inside}")
             if self._path.is_mount():
                 raise contents.refusal(self._shown, f"it is a mount point, {inside}")
-        self._check_writable(self._path)
-        self._check_writable(self._path.parent)
+        check_writable(self._path, self._path, self._shown)
+        check_writable(self._path.parent, self._path, self._shown)
 
     def check_root(self) -> None:
-        self._check_writable(self._path)
+        check_writable(self._path, self._path, self._shown)
 
     def replace(self, result: Result) -> str:
         with _staged(self._path.parent, result) as new:
             self.check()  # again, since the run may have taken hours
-            with contextlib.suppress(FileNotFoundError, PermissionError):  # a private folder stays private
-                shutil.copymode(self._path, new)
-                os.chown(new, -1, self._path.stat().st_gid)
+            keep_access(self._path, new)
             while not _moved(new, self._path):
                 try:
                     swap(new, self._path)
@@ -82,13 +80,22 @@ class LocalFolder:
             (staging / LATEST).symlink_to(linked)
             (staging / LATEST).replace(link)
 
-    def _check_writable(self, folder: Path) -> None:
-        nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-        subject = "it" if nearest == self._path else nearest
-        if not nearest.is_dir():
-            raise contents.refusal(self._shown, f"{subject} is a file, not a folder. Pass another --output")
-        if not os.access(nearest, os.W_OK | os.X_OK):
-            raise contents.refusal(self._shown, f"{subject} is read-only. Pass another --output")
+
+def check_writable(folder: Path, output: Path, shown: str) -> None:
+    """Refuse an output for which `folder` could not be made, or written to."""
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    subject = "it" if nearest == output else nearest
+    if not nearest.is_dir():
+        raise contents.refusal(shown, f"{subject} is a file, not a folder. Pass another --output")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise contents.refusal(shown, f"{subject} is read-only. Pass another --output")
+
+
+def keep_access(old: Path, new: Path) -> None:
+    """What was private stays private."""
+    with contextlib.suppress(FileNotFoundError, PermissionError):
+        shutil.copymode(old, new)
+        os.chown(new, -1, old.stat().st_gid)
 
 
 @contextlib.contextmanager
@@ -129,7 +136,7 @@ def _foreign_name(folder: Path) -> str | None:
 
 
 def _names(folder: Path, prefix: str = "") -> Iterator[str]:
-    """Names as `contents.FILES` has them. Anything but a plain file ends in a slash, so it is none of those."""
+    """Names as `contents` has them. Anything but a plain file ends in a slash, so it is none of those."""
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if prefix + entry.name == contents.EXTRAS and entry.is_dir(follow_symlinks=False):
             yield from _names(folder / entry.name, f"{entry.name}/")

@@ -1,4 +1,7 @@
-"""Where a run publishes: the folder that was asked for, or a new one under the job's output root."""
+"""Where a run publishes: a folder or a file that was asked for, or a new folder under the job's output root.
+
+It may load a database table too.
+"""
 
 from __future__ import annotations
 
@@ -6,37 +9,51 @@ import os
 
 from pipelines.errors import UsageError, printable
 from pipelines.model.result import Result
-from pipelines.sinks import contents
+from pipelines.sinks import contents, database
 from pipelines.sinks.local import LocalFolder
+from pipelines.sinks.parts import MOST_PARTS
 from pipelines.sinks.remote import RemoteFolder
-from pipelines.sources.manifest import Manifest, would_read
-from pipelines.sources.storage import PART, is_url, local_path, redacted
+from pipelines.sinks.single_file import SingleFile, is_single_file
+from pipelines.sources.listing import would_read
+from pipelines.sources.manifest import Manifest
+from pipelines.sources.storage import is_url, local_path, redacted
 from pipelines.workspace.request import Request
 
 
 def check_destination(request: Request, manifest: Manifest) -> None:
     """Refuse a destination that could not be written, or that would lose or feed back data."""
-    location = _location(request)
+    location, part = _location(request), contents.part_name(0)
+    single = request.output is not None and is_single_file(location)
+    if request.options.parts > (1 if single else MOST_PARTS):
+        raise UsageError("--parts needs a folder as --output" if single else f"--parts is at most {MOST_PARTS:,}")
     with request.storage.failures("publish to", location):
         if request.output is None:
-            _refuse_feedback(request, f"{location.rstrip('/')}/{contents.next_run_name([])}")
+            _refuse_feedback(request, f"{location.rstrip('/')}/{contents.next_run_name([])}/{part}")
             _folder(request).check_root()
         else:
             _refuse_losing_input(request, manifest)
-            _refuse_feedback(request, location.rstrip("/"))
-            _folder(request).check()
+            _refuse_feedback(request, location if single else f"{location.rstrip('/')}/{part}")
+            _output(request).check()
+    database.check(request.options)
 
 
 def publish_result(request: Request, result: Result) -> str:
-    """Write the output folder, all or nothing, and give its location."""
-    with request.storage.failures("publish to", _location(request)):
-        folder = _folder(request)
-        return folder.add_run(result, request.keep) if request.output is None else folder.replace(result)
+    """Write the output, all or nothing, and give its location. A table's new rows count only once that is done."""
+    with database.loading(request.options, result), request.storage.failures("publish to", _location(request)):
+        if request.output is None:
+            return _folder(request).add_run(result, request.keep)
+        output = _output(request).replace(result)
+        return output + "/" * (is_single_file(output) and not is_single_file(request.output))
+
+
+def _output(request: Request) -> SingleFile | LocalFolder | RemoteFolder:
+    location = _location(request)
+    return SingleFile(location, request.storage) if is_single_file(location) else _folder(request)
 
 
 def _location(request: Request) -> str:
     if request.output == "":
-        raise UsageError("--output is empty; name a folder, or leave it out")
+        raise UsageError("--output is empty; name a folder or a file, or leave it out")
     return request.output or request.output_root
 
 
@@ -50,13 +67,14 @@ def _refuse_losing_input(request: Request, manifest: Manifest) -> None:
     path = request.storage.locate(location)[1] if is_url(location) else os.path.realpath(local_path(location))
     inside = path.rstrip("/") + "/"
     for file in manifest.files:
-        if file.path.startswith(inside) and bool(file.store) == is_url(location):
-            raise contents.refusal(location, f"it holds the input {printable(file.name)}. Pass another --output")
+        if f"{file.path}/".startswith(inside) and bool(file.store) == is_url(location):
+            verb = "is" if file.path == path else "holds"
+            raise contents.refusal(location, f"it {verb} the input {printable(file.name)}. Pass another --output")
 
 
-def _refuse_feedback(request: Request, output: str) -> None:
+def _refuse_feedback(request: Request, file: str) -> None:
     for source in request.inputs:
-        if would_read(source, f"{output}/{PART}", request.storage):
+        if would_read(source, file, request.storage):
             reason = f"it lies within the input {redacted(source)}, so the next run would read this result"
             remedy = "Pass an --output outside the input, or one whose name starts with _"
             raise contents.refusal(_location(request), f"{reason}. {remedy}")

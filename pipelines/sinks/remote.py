@@ -89,10 +89,9 @@ class RemoteFolder:
         self._remove(new)
 
     def _upload(self, written: Path, folder: str) -> None:
-        for name in contents.FILES:
-            if (written / name).exists():
-                self._confirm_turn()
-                self._system.put_file(str(written / name), f"{folder}/{name}")
+        for name in contents.in_upload_order(str(path.relative_to(written)) for path in written.rglob("*")):
+            self._confirm_turn()
+            self._system.put_file(str(written / name), f"{folder}/{name}")
 
     def _mirror(self, source: str, target: str) -> None:
         """Make `target` a copy of `source`, within the store."""
@@ -100,19 +99,17 @@ class RemoteFolder:
         if SUCCESS in present:
             self._confirm_turn()
             self._system.rm_file(f"{target}/{SUCCESS}")
-        for name in contents.FILES:
+        for name in contents.in_upload_order(wanted | present - {SUCCESS}):
             self._confirm_turn()
             if name in wanted:
                 self._system.cp_file(f"{source}/{name}", f"{target}/{name}")
-            elif name in present:
+            else:
                 self._system.rm_file(f"{target}/{name}")
 
     def _remove(self, folder: str) -> None:
-        present = set(self._names(folder))
-        for name in reversed(contents.FILES):
-            if name in present:
-                self._confirm_turn()
-                self._system.rm_file(f"{folder}/{name}")
+        for name in reversed(contents.in_upload_order(self._names(folder))):
+            self._confirm_turn()
+            self._system.rm_file(f"{folder}/{name}")
 
     def _is_complete(self, folder: str) -> bool:
         return SUCCESS in self._listed(folder)
@@ -127,7 +124,7 @@ class RemoteFolder:
         return contents.foreign_name(self._names(folder), summary_start)
 
     def _names(self, folder: str) -> Iterator[str]:
-        """Names as `contents.FILES` has them."""
+        """Names as `contents` has them."""
         for name in self._listed(folder):
             if name == f"{contents.EXTRAS}/":
                 yield from (name + extra for extra in self._listed(f"{folder}/{contents.EXTRAS}"))

@@ -1,3 +1,4 @@
+import importlib.metadata
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
     ("line", "status", "said"),
     [
         ("", 2, "COMMAND"),
-        ("tally", 2, "invalid choice"),
+        ("tally", 2, "no command 'tally'"),
         ("run", 2, "JOB"),
         ("run averge good.txt", 2, "did you mean 'average'"),
         ("run absent.py good.txt", 2, "no job file"),
@@ -36,6 +37,16 @@ def test_status_and_message(command, line, status, said):
     assert said in complaint
     assert "\\x00" not in complaint
     assert bool(printed) == (status == 0)
+
+
+def test_a_wrong_flag_gets_one_line(command):
+    said = "error: no flag --ouput (did you mean '--output'?). See `tallyflow run --help`\n"
+    assert command("run", "average", "--ouput", "out") == (2, "", said)
+    assert "secret" not in command("jobs", "postgresql://me:secret@127.0.0.1/shop")[2]
+
+
+def test_the_version(command):
+    assert command("--version") == (0, f"tallyflow {importlib.metadata.version('tallyflow')}\n", "")
 
 
 def test_help_and_listing_load_neither_numba_nor_dask():

@@ -1,10 +1,10 @@
-import os
 import re
 import shutil
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
 
 import polars as pl
 import pytest
@@ -14,7 +14,10 @@ from hypothesis import strategies as st
 import pipelines
 from pipelines.report.chart import charts, leading_measure
 from pipelines.report.page import render_report
-from tests.sinks.results import publish, result_of
+from pipelines.report.rows import render_rows
+from pipelines.sinks.stored import open_result
+from pipelines.sources.storage import Storage
+from tests.sinks.results import TYPED, publish, result_of
 
 MARKUP = '"><img src=x onerror=alert(1)></svg><script>alert(2)</script>{{7*7}}'
 
@@ -31,7 +34,7 @@ def browser():
 
 @pytest.fixture
 def opened(browser):
-    """The report of an output, which must ask for nothing else, fit a phone, and link only to files beside it."""
+    """The report of an output, which must ask for nothing else, fit a phone, and link to no other file."""
     with browser.new_context(viewport={"width": 390, "height": 800}, offline=True) as context:
 
         def open_report(output):
@@ -41,8 +44,7 @@ def opened(browser):
             assert asked == [report.as_uri()]
             assert page.locator("script, img").count() == 0
             assert page.evaluate("document.documentElement.scrollWidth") == 390
-            links = {link.get_attribute("href") for link in page.locator("a:not([href^='#'])").all()}
-            assert links == set(os.listdir(report.parent)) - {report.name}
+            assert page.locator("a:not([href^='#'], [href^='data:'])").count() == 0
             return page
 
         yield open_report
@@ -96,7 +98,7 @@ def test_text_stays_text_everywhere(opened):
     table = {MARKUP: [MARKUP, "\x1b[2J\u202e" + "w" * 5000], f"{MARKUP}!": [1, 2]}
     changes = {"job": MARKUP, "description": MARKUP, "notes": [MARKUP], "options": {"columns": [MARKUP]}}
     result = result_of(table, rejects=[(MARKUP, 1, MARKUP, MARKUP, MARKUP)], **changes)
-    result.summary["files"][0] |= {"path": MARKUP + "\udcff", "layout": MARKUP}
+    result.account.files[0] = replace(result.account.files[0], path=MARKUP + "\udcff", layout=MARKUP)
     page = opened(publish(result))
     for selector in ("h1", "header p", "dt", ".label", "#table th", "#table td", "li", "td code"):
         assert texts(page, selector)[0] == MARKUP
@@ -104,8 +106,72 @@ def test_text_stays_text_everywhere(opened):
     assert texts(page, "#table td")[2].startswith("\\x1b[2J\\u202ewww")
 
 
+def test_a_forwarded_report_names_no_folders_and_carries_its_table(browser, folder, tmp_path):
+    scores = folder({"a b/math.csv": "Name,Score\nLisi,90\nZhao,x\nTotal,90\n", "a b/old.tmp": ""})
+    output = pipelines.run("average", [scores, folder({"more.txt": "Wu 1\n"}) / "*.txt"], max_rejects=1).output
+    saved = Path(shutil.copy(f"{output}/_report/report.html", tmp_path / "forwarded.html"))
+    assert tmp_path.name not in saved.read_text()
+    with browser.new_context(color_scheme="dark") as context:
+        page = context.new_page()
+        page.goto(saved.as_uri())
+        assert "input1/a b/math.csv" in page.inner_text("ul")
+        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(18, 22, 28)"
+        with page.expect_download() as download:
+            page.get_by_text("Download the whole table").click()
+        assert download.value.path().read_bytes() == Path(output, "_report/result.csv").read_bytes()
+
+
+def test_every_type_is_shown_and_keys_are_not_rounded(opened):
+    page = opened(publish(result_of(TYPED.with_columns(key=pl.Series([0.123456, 1, 2])))))
+    assert texts(page, "#table td")[:10] == [
+        *("0.123456", "true", "2025-03-04", "2025-03-04 09:05:00", "2025-07-01 12:00:00+02:00"),
+        *("09:30:00", "26:30:00", "17", "1.5", "0.3333"),
+    ]
+
+
+def test_one_key_is_found_among_300000_and_the_rest_are_paged(browser):
+    keys = pl.arange(300_000, eager=True).cast(pl.String).append(pl.Series([MARKUP])).sort()
+    result = open_result(publish(result_of({"key": keys, "n": range(300_001)})), Storage())
+
+    def serve(route):
+        asked = dict(parse_qsl(urlsplit(route.request.url).query))
+        route.fulfill(
+            content_type="text/html", body=render_rows(result, asked.get("find", ""), int(asked.get("page", 1)))
+        )
+
+    def keys_after(step):
+        with page.expect_navigation():
+            step()
+        return texts(page, "#table td:first-child")
+
+    def find(text):
+        page.fill("[type=search]", text)
+        return keys_after(page.get_by_role("button").click)
+
+    with browser.new_context(viewport={"width": 390, "height": 800}, java_script_enabled=False) as context:
+        page = context.new_page()
+        page.route("**/*", serve)
+        page.goto("http://127.0.0.1/rows")
+        assert keys_after(page.get_by_text("Next").click) == [str(key) for key in range(100, 200)]
+        assert keys_after(page.get_by_text("Last").click) == [MARKUP]
+        assert find("299998") == ["299998"]
+        assert find("999")[:2] == ["999", "1999"]
+        page.fill("[type=number]", "2")
+        assert len(keys_after(lambda: page.press("[type=number]", "Enter"))) == 100
+        assert f"101 to 200 of {keys.str.contains('999').sum():,} that match" in page.inner_text("#count")
+        assert find(MARKUP.upper()) == [MARKUP]
+        assert page.locator("script, img").count() == 0
+        assert find(".*") == []
+
+
+def test_a_search_spans_several_keys_and_puts_the_very_key_first():
+    result = result_of({"shop": ["Bar Harbour", "Harbour", "Harbour"], "year": [2025, 2024, 2025]}, ["shop", "year"])
+    found = re.findall(r"<td>(.*?)</td><td.*?>(\d+)", render_rows(result, " harbour  2025", page=99))
+    assert found == [("Harbour", "2025"), ("Bar Harbour", "2025")]
+
+
 def drawn(keys, values=None):
-    return charts(pl.DataFrame({"key": keys}), pl.Series("n", values or range(len(keys))))
+    return charts(pl.LazyFrame({"0": keys, "value": values or range(len(keys))}), "n", "key")
 
 
 @pytest.mark.parametrize(
@@ -117,6 +183,7 @@ def drawn(keys, values=None):
         ([None, date(2025, 1, 1), date(2025, 1, 2)], ["line"]),
         (["", "2025-01-01", "2025-01-02"], ["line"]),
         (["2024-12", "2025-01", "2025-02"], ["line"]),
+        ([datetime(2025, 1, 1, hour) for hour in range(3)], ["line"]),
         ([2023, 2024, 2025], ["line"]),
         ([1001, 1002, 1003], ["bars"]),
         (["2025-01-01", "2025-01-02", "2025-13-45"], ["bars"]),
@@ -141,8 +208,8 @@ def test_negative_bars_start_from_zero():
 
 def test_a_count_leads_only_when_the_job_is_about_it():
     table = pl.DataFrame({"key": [1], "count": [1], "sales_sum": [1]})
-    assert leading_measure(table, ["key"], table.columns).name == "sales_sum"
-    assert leading_measure(table, ["key"], ["key", "count"]).name == "count"
+    assert leading_measure(table.schema, ["key"], table.columns) == "sales_sum"
+    assert leading_measure(table.schema, ["key"], ["key", "count"]) == "count"
 
 
 COLUMNS = {

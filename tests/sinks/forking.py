@@ -12,7 +12,7 @@ import time
 
 import pipelines.execution.run  # noqa: F401
 from pipelines.cli.main import execute
-from pipelines.report import page as report
+from pipelines.report import rendering
 from pipelines.sinks import output, staging
 
 FILE_EVENTS = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.symlink", "os.chmod", "fcntl.flock"}
@@ -61,7 +61,7 @@ def finish(child, started, said, kill_after):
 
 
 if __name__ == "__main__":
-    report._template()
+    rendering.environment().get_template("report.html")
     for line in sys.stdin:
         children = [start(order) for order in json.loads(line)]
         print(json.dumps([finish(*child) for child in children]), flush=True)

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipelines.report.text import as_text
-from pipelines.sinks import files
-from tests.sinks.results import csv_rows, publish, result_of, snapshot
+from pipelines.sinks import encoding
+from tests.sinks.results import TYPED, csv_rows, publish, result_of, snapshot
 
 EVERY_TYPE = {
     "key": ["a", "é", None],
@@ -45,10 +45,18 @@ def test_every_type_in_every_file():
     assert summary | {"timings": None} == result.summary | {"timings": None}
 
 
+def test_times_and_durations():
+    publish(result_of(TYPED.select("key", "at", "zoned", "clock", "took")))
+    assert part().splitlines() == [
+        "a\t2025-03-04 09:05:00\t2025-07-01 12:00:00+02:00\t09:30:00\t26:30:00",
+        "\t2025-03-04 00:00:00.250\t2025-01-01 00:00:00+01:00\t23:59:59\t-0:05:00.500",
+    ]
+
+
 def test_other_types_that_a_finish_function_can_make():
     table = pl.DataFrame({"key": pl.Series(["=a\t"], dtype=pl.Categorical), "at": [datetime(2025, 1, 2, 3)]})
     publish(result_of(table.with_columns(took=timedelta(hours=1), nothing=None)))
-    assert part() == "=a\\t\t2025-01-02 03:00:00.000000\tPT1H\t\n"
+    assert part() == "=a\\t\t2025-01-02 03:00:00\t1:00:00\t\n"
     assert csv_rows("out/_report/result.csv")[1][0] == "'=a\t"
 
 
@@ -111,11 +119,11 @@ def test_no_text_is_a_formula_in_a_spreadsheet():
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
 def test_a_full_disk_is_an_os_error_also_for_parquet():
     with pytest.raises(OSError, match=r"^No space left on device"):
-        files._write_parquet(Path("/dev/full"), pl.DataFrame({"n": [1]}))
+        encoding.write_parquet(pl.LazyFrame({"n": [1]}), Path("/dev/full"))
 
 
 def test_slices_join_up(monkeypatch):
-    monkeypatch.setattr(files, "_SLICE_CELLS", 6)
+    monkeypatch.setattr(encoding, "_BATCH_CELLS", 6)
     publish(result_of({"key": range(10), "n": [None] * 3 + [0.5] * 7}))
     assert part() == "".join(f"{key}\t0.5\n" for key in range(3, 10))
     assert [row[0] for row in csv_rows("out/_report/result.csv")] == ["key", *"0123456789"]

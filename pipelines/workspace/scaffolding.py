@@ -14,6 +14,7 @@ from pipelines.sources.storage import is_url
 from pipelines.workspace.catalog import job_files
 from pipelines.workspace.settings import SETTINGS_FILE, Workspace
 
+# Copies, never links: a checkout is a workspace too, and what its user puts there must not reach a wheel.
 STARTER = PACKAGE / "starter"
 
 
@@ -26,9 +27,8 @@ def make_workspace(root: Path) -> dict[Path, bool]:
             target = root / source.relative_to(STARTER)
             written[target] = _create(target, source.read_bytes())
         for samples in sorted((STARTER / "data").iterdir()):
-            if samples.name in {path.stem for path in (PACKAGE / "jobs").glob("*.py")}:
-                target = root / "include/data" / samples.name
-                written[target] = _fill(target, sorted(samples.iterdir()))
+            target = root / "include/data" / samples.name
+            written[target] = _fill(target, sorted(samples.iterdir()))
     return written
 
 

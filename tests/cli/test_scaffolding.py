@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -54,15 +55,28 @@ def test_init_where_it_cannot_write(command):
     assert (status, said.startswith("error: cannot write")) == (1, True)
 
 
-def test_a_built_wheel_works_outside_the_checkout(tmp_path):
+def test_an_image_is_built_from_the_package_alone():
+    rules = [line for line in (ROOT / ".dockerignore").read_text().splitlines() if not line.startswith("#")]
+    taken = {rule[1:] for rule in rules if rule.startswith("!")}
+    assert (rules[0], taken) == ("*", {"pipelines", "pyproject.toml", "requirements.txt", "README.md"})
+
+
+def test_a_built_wheel_works_outside_the_checkout_and_holds_none_of_its_users_files(tmp_path):
     for name in ("pipelines", "dags", "include/data"):
         shutil.copytree(ROOT / name, Path("source", name), symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "tallyflow.toml"):
         shutil.copy(ROOT / name, "source")
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", "source"]
+    Path("source/include/data/payroll").mkdir()
+    for name in ("include/data/payroll/a.csv", "include/data/average/Math.txt", "dags/mine.py"):
+        Path("source", name).write_text("# confidential")
+    build = [sys.executable, "-m", "build", "--sdist", "--wheel", "--no-isolation", "--outdir", "dist", "source"]
     subprocess.run(build, check=True, capture_output=True)
     with zipfile.ZipFile(next(Path("dist").glob("*.whl"))) as wheel:
         wheel.extractall("site")
+    with tarfile.open(next(Path("dist").glob("*.tar.gz"))) as sdist:
+        packed = {member.name: sdist.extractfile(member).read() for member in sdist if member.isfile()}
+    assert any(name.endswith("starter/data/average/Math.txt") for name in packed)
+    assert not [name for name, content in (packed | contents("site")).items() if b"# confidential" in content]
     sources = {path.relative_to("source") for path in contents("source/pipelines")}
     assert sources <= {path.relative_to("site") for path in contents("site")}
     shutil.rmtree("source")

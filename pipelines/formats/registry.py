@@ -11,6 +11,7 @@ from pipelines.formats.parquet import Parquet
 from pipelines.formats.protocol import Format
 from pipelines.formats.workbook import Workbook
 from pipelines.sources.block import Block
+from pipelines.sources.download import downloads
 from pipelines.sources.manifest import SourceFile
 from pipelines.sources.streams import Content, open_content
 from pipelines.values.batch import Batch
@@ -32,9 +33,13 @@ def format_named(file: SourceFile) -> type[Format]:
 
 def read_block(context: BlockContext) -> Iterator[Batch]:
     readers: dict[type[Format], Format] = {}
-    for file in context.block.files:
+    block, storage = context.block, context.plan.storage
+    for file in block.files:
         context.account.entry(file.name)
-        with open_content(file, context.plan.storage, context.bytes_read) as content:
+    if not (wanted := list(filter(context.wants, block.files))):
+        context.span.start, context.span.stop = block.start, block.stop
+    for file, download in downloads(wanted, storage, block.stop, lambda file: format_named(file) is not Parquet):
+        with open_content(file, storage, context.bytes_read, download) as content:
             format = _format_of(file, content, context.plan)
             if format not in readers:
                 readers[format] = format(context)
@@ -45,8 +50,11 @@ def read_block(context: BlockContext) -> Iterator[Batch]:
 
 def first_rows(file: SourceFile, plan: Plan) -> list[list[str]]:
     """The rows that may hold a file's headings."""
+    context = BlockContext(plan, Block((file,)))
     with open_content(file, plan.storage) as content:
-        return _format_of(file, content, plan)(BlockContext(plan, Block((file,)))).first_rows(file, content)
+        rows = _format_of(file, content, plan)(context).first_rows(file, content)
+    supplied = context.supplied_headings(file)
+    return [[*row, *(heading for heading in supplied if heading not in row)] for row in rows]
 
 
 def _format_of(file: SourceFile, content: Content, plan: Plan) -> type[Format]:

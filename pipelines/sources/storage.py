@@ -17,6 +17,18 @@ RUN_FOLDER = re.compile(r"\d{4}-\d\d-\d\dT\d{6}\.\d{6}Z")
 SUCCESS = "_SUCCESS"
 PART = "part-r-00000"
 LATEST = "latest"
+EXTRAS = "_report"
+SUMMARY = f"{EXTRAS}/summary.json"
+RESULT = f"{EXTRAS}/result.parquet"
+PUBLISHING = "_publishing"
+
+S3, WEB, SSH = ("s3", "s3a"), ("http", "https"), ("sftp", "ssh")
+REQUESTS_AT_ONCE = 32
+# One run may read from several kinds of store, and each refuses the others' options.
+_WEB_OPTIONS = {"headers"}
+_SSH_OPTIONS = {
+    "username", "password", "port", "key_filename", "passphrase", "allow_agent", "look_for_keys", "host_key_policy"
+}  # fmt: skip
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*(::[a-zA-Z0-9+.-]+)*://")
 # A password may hold slashes. A colon and digits before a slash are a port.
@@ -26,12 +38,19 @@ _SECRET_NAME = re.compile("key|secret|token|passw|credential|auth|connection_str
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _LASTING_ERRORS = (PermissionError, FileNotFoundError, NotADirectoryError, IsADirectoryError, NotImplementedError)
 _LASTING_CODES = (errno.EROFS, errno.ELOOP, errno.ENAMETOOLONG)
-# By name, since importing botocore is slow.
-_LASTING_NAMES = ("NoCredentialsError", "PartialCredentialsError", "ParamValidationError", "ProfileNotFound")
+# By name, since importing botocore and paramiko is slow.
+_LASTING_NAMES = {
+    "NoCredentialsError", "PartialCredentialsError", "ParamValidationError", "ProfileNotFound",
+    "AuthenticationException", "BadAuthenticationType",
+}  # fmt: skip
 
 
 def is_url(location: str) -> bool:
     return bool(_URL.match(location)) and not location.startswith(("file://", "local://"))
+
+
+def scheme_of(location: str) -> str:
+    return location.partition("://")[0].lower() if is_url(location) else ""
 
 
 def local_path(location: str) -> str:
@@ -58,13 +77,27 @@ class Storage:
 
         if not is_url(location):
             return fsspec.filesystem("file"), local_path(location)
-        if location.startswith(("s3://", "s3a://")) and _LOGIN.search(location):
+        if scheme_of(location) in S3 and _LOGIN.search(location):
             remedy = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or use a profile or an Airflow connection"
             raise UsageError(f"cannot use {redacted(location)}: keys do not go in the URL. {remedy}")
         try:
-            return fsspec.url_to_fs(location, **{**self.options, "use_listings_cache": False})
+            if scheme_of(location) in SSH:
+                from pipelines.sources.sftp import connect
+
+                return connect(location, self.options_for(location))
+            return fsspec.url_to_fs(location, **{**self.options_for(location), "use_listings_cache": False})
         except (ImportError, ValueError) as problem:
             raise UsageError(f"cannot use {redacted(location)}: {self._scrubbed(problem)}") from None
+
+    def options_for(self, location: str) -> dict[str, Any]:
+        scheme, names = scheme_of(location), set(self.options)
+        if scheme in (*WEB, *SSH):
+            names &= _WEB_OPTIONS if scheme in WEB else _SSH_OPTIONS
+        if scheme not in S3:
+            return {name: self.options[name] for name in sorted(names)}
+        options = {name: self.options[name] for name in sorted(names - _WEB_OPTIONS - _SSH_OPTIONS)}
+        config = {"max_pool_connections": REQUESTS_AT_ONCE, **(options.get("config_kwargs") or {})}
+        return options | {"config_kwargs": config}
 
     @contextlib.contextmanager
     def failures(self, action: str, location: str) -> Iterator[None]:
@@ -74,7 +107,7 @@ class Storage:
         except TallyflowError:
             raise
         except Exception as problem:
-            if not isinstance(problem, OSError) and not is_url(location):
+            if not isinstance(problem, OSError) and "://" not in location:
                 raise
             message = f"cannot {action} {redacted(location)}: {self._scrubbed(problem)}"
             raise (InputError if _is_lasting(problem) else TransientError)(message) from None

@@ -5,29 +5,24 @@ from __future__ import annotations
 import codecs
 import contextlib
 import functools
-import importlib
 import io
 import os
 import socket
-import sys
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from pipelines.errors import InputError, TallyflowError
-from pipelines.sources.manifest import SourceFile, local_stamp, remote_stamp
-from pipelines.sources.storage import Storage
+from pipelines.sources import web
+from pipelines.sources.compression import DECOMPRESSORS, UNREAD
+from pipelines.sources.download import CHANGED, Download
+from pipelines.sources.manifest import SourceFile
+from pipelines.sources.storage import WEB, Storage, scheme_of
+from pipelines.sources.trees import local_stamp, remote_stamp
 
 Stream = Any  # a binary file object
 
-_DECOMPRESSORS = {
-    ".gz": "isal.igzip",
-    ".bz2": "bz2",
-    ".xz": "lzma",
-    ".zst": "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd",
-}
 START_BYTES = 2**16
-_RANGE_BYTES = 8 * 2**20
-_CHANGED = "it changed while the run was reading it; run again once it is complete"
 
 # Bytes that do not decode stay undecodable, so that they only matter in a cell that the job uses.
 codecs.register_error("tallyflow", lambda error: ("\udcff", error.end))
@@ -53,7 +48,8 @@ class _Explained(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = 0) -> int:
         with self._explain():
-            return self._inner.seek(offset, whence)
+            self._inner.seek(offset, whence)
+            return self._inner.tell()  # paramiko's seek gives nothing
 
     def readinto(self, buffer: Any) -> int:
         try:
@@ -93,8 +89,13 @@ def damage(file: SourceFile, what: str) -> Iterator[None]:
 class Content(io.RawIOBase):
     """A file's bytes. Its `start` can be looked at without using them up."""
 
-    def __init__(self, inner: Stream) -> None:
-        self._inner, self._unread = inner, memoryview(b"")
+    def __init__(self, inner: Stream, download: Download | None = None) -> None:
+        self._inner, self._download, self._unread = inner, download, memoryview(b"")
+
+    def expect(self, ranges: Iterable[tuple[int, int]]) -> None:
+        """Say that only these ranges will be read, so that a store is asked for them at once and for no more."""
+        if self._download:
+            self._download.expect(ranges)
 
     @functools.cached_property
     def start(self) -> bytes:
@@ -124,15 +125,22 @@ class Content(io.RawIOBase):
 
 
 @contextlib.contextmanager
-def open_content(file: SourceFile, storage: Storage, meter: Meter | None = None) -> Iterator[Content]:
-    """The file's content, decompressed."""
-    with _open_unchanged(file, storage) as raw:
+def open_content(
+    file: SourceFile, storage: Storage, meter: Meter | None = None, download: Download | None = None
+) -> Iterator[Content]:
+    """The file's content, decompressed. Its `download` may have been begun."""
+    with _open_unchanged(file, storage, download) as raw:
         stream = _Explained(raw, lambda: storage.failures("read", file.name), meter)
-        if file.compression is None or not file.size:
-            yield Content(stream)
-        else:
-            with importlib.import_module(_DECOMPRESSORS[file.compression]).open(stream, "rb") as packed:
+        if file.compression and file.size:
+            with DECOMPRESSORS[file.compression](stream) as packed:
                 yield Content(_Explained(packed, lambda: damage(file, f"a {file.compression} file")))
+            return
+        content = Content(stream, raw if isinstance(raw, Download) else None)
+        # Some writers of Parquet end the name with the codec that they used inside.
+        if file.name.lower().endswith(UNREAD) and not content.start.startswith(b"PAR1"):
+            reason = f"Tallyflow cannot unpack {file.extension} files"
+            raise InputError(f"{reason}. Unpack it with `hadoop fs -text`, or have it written as .gz", file.name)
+        yield content
 
 
 def as_utf8(content: Content, file: SourceFile, encoding: str) -> Content:
@@ -145,33 +153,49 @@ def as_utf8(content: Content, file: SourceFile, encoding: str) -> Content:
 
 
 @contextlib.contextmanager
-def _open_unchanged(file: SourceFile, storage: Storage) -> Iterator[Stream]:
-    system = storage.locate(file.store)[0] if file.store else None
-
-    def check() -> None:
-        with storage.failures("read", file.name):
-            try:
-                if system is None:
-                    status = os.stat(file.path)
-                    state = status.st_size, local_stamp(status)
-                else:
-                    info = system.info(file.path)
-                    state = info["size"], remote_stamp(info)[0]
-            except FileNotFoundError:
-                raise InputError(
-                    f"the worker on {socket.gethostname()} cannot find it. Either it was removed during the "
-                    "run, or that host lacks it: give all hosts the same folder, or use a bucket",
-                    file.name,
-                ) from None
-        if state != (file.size, file.stamp):
-            raise InputError(_CHANGED, file.name)
-
+def _open_unchanged(file: SourceFile, storage: Storage, download: Download | None) -> Iterator[Stream]:
+    if scheme_of(file.store) in WEB and not file.has_ranges:
+        with tempfile.TemporaryFile() as copy:
+            with storage.failures("read", file.name):
+                size, stamp = web.save(file.path, storage, copy)
+            if size != file.size or file.stamp not in ("", stamp):
+                raise InputError(CHANGED, file.name)
+            copy.seek(0)
+            yield copy
+        return
     try:
         with storage.failures("read", file.name):
-            raw = io.FileIO(file.path) if system is None else system.open(file.path, "rb", block_size=_RANGE_BYTES)
+            raw = download or _opened(file, storage)
         with raw:
             yield raw
     except TallyflowError:
-        check()  # a change explains any other trouble
+        if scheme_of(file.store) not in WEB:
+            _check(file, storage)  # a change explains any other trouble
         raise
-    check()
+    if not isinstance(raw, Download):
+        _check(file, storage)
+
+
+def _opened(file: SourceFile, storage: Storage) -> Stream:
+    if not file.store:
+        return io.FileIO(file.path)
+    return Download(file, storage) if Download.suits(file) else storage.locate(file.store)[0].open(file.path, "rb")
+
+
+def _check(file: SourceFile, storage: Storage) -> None:
+    with storage.failures("read", file.name):
+        try:
+            if file.store:
+                info = storage.locate(file.store)[0].info(file.path)
+                state = info["size"], remote_stamp(info)[0]
+            else:
+                status = os.stat(file.path)
+                state = status.st_size, local_stamp(status)
+        except FileNotFoundError:
+            raise InputError(
+                f"the worker on {socket.gethostname()} cannot find it. Either it was removed during the "
+                "run, or that host lacks it: give all hosts the same folder, or use a bucket",
+                file.name,
+            ) from None
+    if state != (file.size, file.stamp):
+        raise InputError(CHANGED, file.name)

@@ -1,38 +1,121 @@
+import io
+import socket
 import threading
+from datetime import UTC, datetime
 from pathlib import Path
+from zlib import crc32
 
+import polars as pl
 import pytest
 from werkzeug.serving import make_server
 from werkzeug.wrappers import Request, Response
 
+import pipelines
+from pipelines import stages
+from pipelines.errors import InputError, TransientError
+from pipelines.workspace.request import make_request
+from pipelines.workspace.settings import Workspace
 from tests.sinks.results import snapshot
 
+LARGE = b"1000000\n1000001\n" * 200_000
 
-@Request.application
-def exports(request):
-    if "number" not in request.args:
-        return Response(status=403)
-    body = f"{request.args['number']}\n"
-    return Response(body).make_conditional(request, accept_ranges=True, complete_length=len(body))
+
+class Site:
+    """Serves `files` by their path and query. A number is a status to answer with."""
+
+    def __init__(self):
+        self.files, self.requests = {}, []
+        self.ranges, self.tags, self.modified = True, True, None
+
+    def answer(self, request):
+        self.requests.append(request)
+        body = self.files.get(request.full_path.strip("/?"), 404)
+        if isinstance(body, int):
+            return Response(status=body)
+        response = Response(body)
+        response.last_modified = self.modified
+        if self.tags:
+            response.set_etag(str(crc32(body)))
+        return response.make_conditional(request, self.ranges, len(body))
 
 
 @pytest.fixture
-def url():
-    server = make_server("127.0.0.1", 0, exports, threaded=True)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    yield f"http://127.0.0.1:{server.port}/export.txt"
+def site(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    site = Site()
+    server = make_server("127.0.0.1", 0, Request.application(site.answer), threaded=True)
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    site.url = f"http://127.0.0.1:{server.port}"
+    yield site
     server.shutdown()
 
 
-def test_signed_urls_are_told_apart_and_never_shown(command, url):
-    sources = [f"{url}?number={number}&signature=hunter2" for number in (1, 2)]
-    status, out, err = command("run", "even_odd", *sources, "--output", "out")
+def sums(*inputs, **options):
+    return dict(pipelines.compute("even_odd", inputs, **options).table[:, :2].rows())
+
+
+def test_signed_urls_are_told_apart_and_never_shown(command, site):
+    site.files = {f"a.txt?n={number}&signature=hunter2": b"%d\n" % number for number in (1, 2)}
+    status, out, err = command("run", "even_odd", *(f"{site.url}/{name}" for name in site.files), "--output", "out")
     assert status == 0, err
     assert Path("out/part-r-00000").read_text() == "even\t2\nodd\t1\n"
-    assert err.count(": 1 record;") == 2
     assert b"hunter2" not in b"".join([*snapshot("out").values(), (out + err).encode()])
 
 
-def test_a_refused_url_is_named_without_its_signature(command, url):
-    status, _, err = command("run", "even_odd", f"{url}?signature=hunter2")
-    assert (status, url in err, "hunter2" in err) == (1, True, False)
+@pytest.mark.parametrize(
+    ("status", "kind"),
+    [(401, InputError), (403, InputError), (404, InputError), (429, TransientError), (503, TransientError)],
+)
+def test_a_refusal_is_named_without_the_signature(site, status, kind):
+    site.files = {"a.txt?signature=hunter2": status}
+    with pytest.raises(kind, match=f"{site.url}/a.txt: the server answered {status}"):
+        sums(f"{site.url}/a.txt?signature=hunter2")
+
+
+def test_a_server_that_is_down_is_worth_a_retry(site):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(TransientError, match="refused") as raised:
+            sums(f"http://127.0.0.1:{closed.getsockname()[1]}/a.txt?signature=hunter2")
+    assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_large_files_with_and_without_ranges(site, ranges):
+    pl.DataFrame({"number": [2, 4]}).write_parquet(parquet := io.BytesIO())
+    site.files, site.ranges = {"a.txt": LARGE, "b.parquet": parquet.getvalue(), "empty.txt": b""}, ranges
+    found = sums(*(f"{site.url}/{name}" for name in site.files), block_size="1MB")
+    assert found == {"even": 200_000 * 10**6 + 6, "odd": 200_000 * (10**6 + 1)}
+
+
+@pytest.mark.parametrize("modified", [None, datetime(2020, 1, 1, tzinfo=UTC), datetime.now(UTC)])
+def test_a_file_without_an_etag_is_never_served_from_the_cache(site, modified):
+    site.tags, site.modified = False, modified
+    for number in (1, 3):
+        site.files = {"a.txt": b"%d\n" % number}
+        assert sums(f"{site.url}/a.txt") == {"odd": number}
+
+
+def test_a_file_with_an_etag_is_fetched_once(site):
+    site.files = {"a.txt": b"1\n"}
+    assert sums(f"{site.url}/a.txt") == sums(f"{site.url}/a.txt") == {"odd": 1}
+    assert [request.headers["Range"] for request in site.requests] == ["bytes=0-0", "bytes=0-1", "bytes=0-0"]
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_change_after_the_listing(site, ranges):
+    site.files, site.ranges = {"a.txt": b"1\n"}, ranges
+    request = make_request(Workspace.find(), "even_odd", f"{site.url}/a.txt")
+    manifest = stages.ingest(request)
+    site.files = {"a.txt": b"3\n"}
+    with pytest.raises(InputError, match="it changed while"):
+        stages.reduce(request, manifest)
+
+
+def test_each_store_gets_only_its_own_options(site, bucket):
+    site.files = {"a.txt": b"1\n"}
+    bucket.put({"b.txt": "2\n"})
+    options = {"key": "GIVENKEY", "secret": "GIVENSECRET", "headers": {"Authorization": "Bearer open"}}
+    assert sums(f"{site.url}/a.txt", f"{bucket.url}/b.txt", storage_options=options) == {"even": 2, "odd": 1}
+    assert {request.headers["Authorization"] for request in site.requests} == {"Bearer open"}
+    assert not [request for request in site.requests if "GIVEN" in str(request.headers)]

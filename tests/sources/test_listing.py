@@ -8,7 +8,17 @@ from pipelines.sources.listing import list_inputs, would_read
 from pipelines.sources.manifest import Manifest
 from pipelines.sources.storage import Storage
 
-LITTER = ["Thumbs.db", "a.CRDOWNLOAD", "b.part", "c.tmp", "desktop.ini", "~$book.xlsx"]
+LITTER = [
+    "Thumbs.db",
+    "a.CRDOWNLOAD",
+    "a.csv._COPYING_",
+    "a.csv.bak",
+    "a.csv~",
+    "b.part",
+    "c.tmp",
+    "desktop.ini",
+    "~$book.xlsx",
+]
 DATA = ["a.csv", "b[1].csv", "b1.csv", "sub/c.csv", "sub/deep/d.txt"]
 HIDDEN = [".e.csv", "_f.csv", "sub/_hidden/g.csv", ".git/h.csv"]
 SELECTIONS = {

@@ -1,6 +1,8 @@
+import contextlib
 import gzip
 import io
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,10 +10,14 @@ import polars as pl
 import pytest
 
 import pipelines
+from pipelines import stages
 from pipelines.errors import InputError, TransientError, UsageError
 from pipelines.sinks.stored import good_runs, read_summary, read_table
-from pipelines.sources.manifest import list_inputs
-from pipelines.sources.storage import Storage
+from pipelines.sources import download
+from pipelines.sources.listing import list_inputs
+from pipelines.sources.storage import REQUESTS_AT_ONCE, Storage
+from pipelines.workspace.request import make_request
+from pipelines.workspace.settings import Workspace
 from tests.sinks.results import STORED, publish, result_of, snapshot
 from tests.sources.s3 import KEY, SECRET
 
@@ -154,3 +160,43 @@ def test_a_store_that_is_down_is_worth_a_retry(bucket, monkeypatch):
         options = {"endpoint_url": endpoint, "config_kwargs": {"retries": {"total_max_attempts": 1}}}
         with pytest.raises(TransientError, match=f"cannot list {bucket.url}/in: .*connect"):
             sums(f"{bucket.url}/in", storage_options=options)
+
+
+@pytest.mark.parametrize("given", ["in", "in/**", "in/*/*.txt"])
+def test_keys_with_doubled_slashes_are_read(bucket, given):
+    bucket.put({"in//a.txt": "1\n", "in/b/c.txt": "10\n", "in/b//d.txt": "100\n", "in/e///f.txt": "1000\n"})
+    assert sums(f"{bucket.url}/{given}") == {"odd": 1, "even": 10 if given.endswith("txt") else 1110}
+
+
+def test_a_small_object_costs_one_request_and_its_folder_none(bucket):
+    bucket.put({f"in/day={n}/a.txt": "1\n" for n in range(100)})
+    bucket.requests.clear()
+    assert sums(f"{bucket.url}/in") == {"odd": 100}
+    assert len(downloads(bucket, "in/")) == 100
+    assert len(bucket.requests) <= 103
+
+
+def test_a_block_asks_for_many_objects_before_it_reads_the_first(bucket):
+    bucket.put({f"in/{n:03}.txt": "1\n" for n in range(100)})
+    files = list_inputs([f"{bucket.url}/in"], Storage()).files
+    with contextlib.closing(download.downloads(files, Storage(), None, lambda file: True)) as opened:
+        assert next(opened)[1].read() == b"1\n"
+        deadline = time.monotonic() + 60
+        while len(downloads(bucket, "in/")) < REQUESTS_AT_ONCE and time.monotonic() < deadline:
+            time.sleep(0.01)
+        assert REQUESTS_AT_ONCE <= len(downloads(bucket, "in/")) < 50
+
+
+@pytest.mark.parametrize(
+    ("content", "words"), [("3\n", "it changed while"), ("", "it changed while"), (None, "removed")]
+)
+def test_an_object_that_changes_after_the_listing(bucket, content, words):
+    bucket.put({"in/a.txt": "1\n"})
+    request = make_request(Workspace.find(), "even_odd", f"{bucket.url}/in")
+    manifest = stages.ingest(request)
+    if content is None:
+        bucket.client.delete_object(Bucket=bucket.name, Key="in/a.txt")
+    else:
+        bucket.put({"in/a.txt": content})
+    with pytest.raises(InputError, match=f"a.txt: .*{words}"):
+        stages.reduce(request, manifest)

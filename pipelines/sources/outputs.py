@@ -1,0 +1,36 @@
+"""What Tallyflow's own output folders mean as inputs."""
+
+from __future__ import annotations
+
+import re
+
+from pipelines.errors import InputError
+from pipelines.sources.storage import EXTRAS, LATEST, PUBLISHING, RESULT, RUN_FOLDER, SUCCESS, SUMMARY
+from pipelines.sources.trees import Entry, Tree
+
+_PART = re.compile(r"part-r-\d+")
+
+
+def is_part(entry: Entry) -> bool:
+    return bool(_PART.fullmatch(entry.label))
+
+
+def without_older_runs(tree: Tree, children: list[Entry]) -> list[Entry]:
+    """An output root means its latest good run."""
+    runs = sorted((child for child in children if child.is_folder and RUN_FOLDER.fullmatch(child.label)), reverse=True)
+    if not runs:
+        return children
+    good = (run.label for run in runs if any(child.label == SUCCESS for child in tree.children(run)))
+    older = {LATEST, *(run.label for run in runs)} - {next(good, None)}
+    return [child for child in children if child.label not in older]
+
+
+def result_in(tree: Tree, folder: Entry, children: list[Entry]) -> Entry | None:
+    """The typed table that stands for the part files, if this is an output folder. An unfinished one is refused."""
+    marks = {child.label: child for child in children if child.label in (EXTRAS, PUBLISHING, SUCCESS)}
+    has_extras = EXTRAS in marks and marks[EXTRAS].is_folder
+    extras = {f"{EXTRAS}/{child.label}": child for child in tree.children(marks[EXTRAS])} if has_extras else {}
+    if SUCCESS not in marks and (SUMMARY in extras or PUBLISHING in marks):
+        reason = f"Tallyflow began this output, and it has no {SUCCESS}, so it may be incomplete"
+        raise InputError(f"{reason}. Wait for the run that writes it, or run that job again", folder.name)
+    return extras.get(RESULT) if SUMMARY in extras else None

@@ -9,7 +9,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from pipelines.model.result import Result
-from pipelines.sources.manifest import Manifest, list_inputs
+from pipelines.sources.listing import list_inputs
+from pipelines.sources.manifest import Manifest
+from pipelines.workspace import days
 from pipelines.workspace.request import Request
 
 # Called with the bytes done and the bytes in all.
@@ -25,6 +27,9 @@ def check_output(request: Request, manifest: Manifest) -> None:
 
 def ingest(request: Request) -> Manifest:
     """Fix which files the run reads, and in what state."""
+    if request.options.day and len(request.inputs) > 1:
+        for location in request.inputs:  # one input's files must not hide that another has none for the day
+            list_inputs([location], request.storage)
     return list_inputs(request.inputs, request.storage)
 
 
@@ -36,9 +41,10 @@ def reduce(request: Request, manifest: Manifest, progress: Progress = lambda don
 
 
 def publish(request: Request, result: Result) -> Result:
-    """Write the output folder with its report, all or nothing."""
+    """Write the output folder with its report, all or nothing, unless the result fails the job's checks."""
     from pipelines.sinks.output import publish_result
 
+    request.expect.check(result.account.records.read, _run_before(request) if request.expect.max_change else None)
     return replace(result, output=publish_result(request, result))
 
 
@@ -47,3 +53,18 @@ def run(request: Request, progress: Progress = lambda done, total: None) -> Resu
     manifest = ingest(request)
     check_output(request, manifest)
     return publish(request, reduce(request, manifest, progress))
+
+
+def _run_before(request: Request) -> tuple[str, int] | None:
+    """The latest good run or, for a daily job, the nearest earlier day: in words, and its records."""
+    from pipelines.sinks import stored
+
+    root, storage = request.output_root, request.storage
+    if day := request.options.day:
+        earlier = [(name, days.day_folder(root, name)) for name in days.day_names(root, storage) if name < day]
+    else:
+        earlier = [("the latest good run", output) for output in stored.good_runs(root, storage)]
+    for name, output in reversed(earlier):
+        if days.is_complete(output, storage):
+            return name, stored.read_summary(output, storage)["records"]["read"]
+    return None

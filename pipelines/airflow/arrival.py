@@ -13,7 +13,8 @@ from pipelines.airflow.assets import PUBLISHED
 from pipelines.airflow.connections import connection_storage
 from pipelines.airflow.stable_files import Settling, files_digest, poll_seconds
 from pipelines.errors import TallyflowError, TransientError
-from pipelines.sources.manifest import Manifest, find_files
+from pipelines.sources.listing import find_files
+from pipelines.sources.manifest import Manifest
 
 
 class FileArrival(BaseEventTrigger):

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import os
+import re
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from pipelines.errors import UsageError
 from pipelines.installation import cache_home
-from pipelines.model.options import Options, suggestion
-from pipelines.sources.storage import is_url
+from pipelines.model.options import Options, lookup_parts, suggestion
+from pipelines.sources.storage import is_url, redacted
+from pipelines.workspace.checks import Expectations
+from pipelines.workspace.days import is_daily
 
 SETTINGS_FILE = "tallyflow.toml"
 HOME_VARIABLE = "TALLYFLOW_HOME"
 STATE_VARIABLE = "TALLYFLOW_STATE"
+# The overview has settings as a job does. No job's name starts so, and no input takes in a folder named so.
+OVERVIEW = "_overview"
 
 _WORKSPACE_KEYS: dict[str, Any] = {"jobs": dict, "cache": str, "data_roots": list, "output_roots": list}
 _JOB_KEYS: dict[str, Any] = {
@@ -28,6 +33,9 @@ _JOB_KEYS: dict[str, Any] = {
     "after": str | list,
     "keep": int,
     "connection": str,
+    "look_back": int,
+    "expect": dict,
+    "notify": str | list,
 }
 _JOB_SETTINGS = [*_JOB_KEYS, *(option.name for option in fields(Options))]
 
@@ -37,6 +45,8 @@ class JobSettings:
     """What a workspace stores for one job. `docs/operating.md` describes each setting."""
 
     inputs: tuple[str, ...]
+    input_is_fixed: bool  # so that a run on any other is a trial
+    daily: bool
     output_root: str
     schedule: str | None
     watch: bool
@@ -44,8 +54,16 @@ class JobSettings:
     after: tuple[str, ...]
     keep: int | None
     connection: str | None
+    look_back: int
+    expect: Expectations
+    notify: tuple[str, ...]
     options: Options
     options_as_written: Mapping[str, Any]
+
+    @property
+    def zone(self) -> str:
+        """Of the schedule and the days."""
+        return self.options.timezone or "UTC"
 
 
 @dataclass(frozen=True)
@@ -102,6 +120,15 @@ class Workspace:
     def resolve(self, location: str) -> str:
         return location if is_url(location) else str(self.root / os.path.expanduser(location))
 
+    def short(self, location: str) -> str:
+        """The same place, by its path within the workspace if that is the current directory."""
+        location = self.resolve(location)
+        return location.removeprefix(f"{self.root}/") if self.root.resolve() == Path.cwd() else location
+
+    def shown(self, location: str) -> str:
+        """A path as it is within the workspace, or a URL without its secrets."""
+        return redacted(location).removeprefix(f"{self.root}/")
+
     def settings(self, job: str) -> JobSettings:
         place = f"{self.root / SETTINGS_FILE}, [jobs.{job}]"
         stored = self.stored.get("jobs", {}).get(job, {})
@@ -112,17 +139,23 @@ class Workspace:
             elif name not in _JOB_SETTINGS:
                 hint = suggestion(name, _JOB_SETTINGS) or f"; there are {', '.join(_JOB_SETTINGS)}"
                 raise UsageError(f"{place}: no setting '{name}'{hint}")
-        for name in ("keep", "settle"):
+        for name in ("keep", "settle", "look_back"):
             if stored.get(name, 1) < 1:
                 raise UsageError(f"{place}: {name} must be 1 or more")
         schedule = stored.get("schedule", "@daily")
         written = {name: value for name, value in stored.items() if name not in _JOB_KEYS}
+        inputs = _listed(stored.get("input", f"{self.data_roots[0]}/{job}"))
         try:
-            options = Options().updated(written)
+            options, expect = Options().updated(written), Expectations.parse(stored.get("expect", {}))
+            options = replace(options, lookup=tuple(moved_lookup(text, self.resolve) for text in options.lookup))
+            if (daily := is_daily(inputs)) and "keep" in stored:
+                raise UsageError("a daily job keeps every day, so it takes no keep")
         except UsageError as mistake:
             raise UsageError(f"{place}: {mistake}") from None
         return JobSettings(
-            inputs=tuple(map(self.resolve, _listed(stored.get("input", f"{self.data_roots[0]}/{job}")))),
+            inputs=tuple(map(self.resolve, inputs)),
+            input_is_fixed="input" in stored,
+            daily=daily,
             output_root=self.resolve(stored.get("output_root", f"{self.output_roots[0]}/{job}")),
             schedule=None if schedule == "never" else schedule,
             watch=stored.get("watch", True),
@@ -130,9 +163,23 @@ class Workspace:
             after=_listed(stored.get("after", [])),
             keep=stored.get("keep"),
             connection=stored.get("connection"),
+            look_back=stored.get("look_back", 7),
+            expect=expect,
+            notify=_listed(stored.get("notify", [])),
             options=options,
             options_as_written=written,
         )
+
+
+def moved_lookup(text: str, move: Callable[[str], str]) -> str:
+    """A `lookup` option with its file's path changed by `move`."""
+    path, _ = lookup_parts(text)
+    return text.replace(path, move(path), 1)
+
+
+def names_connection(load: str) -> bool:
+    """Whether `load` is the name of an Airflow connection, and so holds no address or password."""
+    return bool(re.fullmatch(r"[\w.-]+", load))
 
 
 def _listed(value: str | list[str]) -> tuple[str, ...]:

@@ -2,7 +2,7 @@ import pytest
 
 from pipelines.airflow import confinement
 from pipelines.errors import UsageError
-from pipelines.sources.manifest import find_files
+from pipelines.sources.listing import find_files
 from pipelines.sources.storage import Storage
 from pipelines.workspace.settings import Workspace
 

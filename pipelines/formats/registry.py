@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import polars as pl
+
 from pipelines.formats.context import BlockContext, Plan
 from pipelines.formats.delimited.reader import Delimited
 from pipelines.formats.mapper import Mapper
-from pipelines.formats.parquet import Parquet
+from pipelines.formats.parquet import Parquet, stored_types
 from pipelines.formats.protocol import Format
+from pipelines.formats.results import EarlierResult
 from pipelines.formats.workbook import Workbook
 from pipelines.sources.block import Block
 from pipelines.sources.download import downloads
@@ -18,6 +21,7 @@ from pipelines.values.batch import Batch
 
 # The first that recognises a file reads it.
 FORMATS: tuple[type[Format], ...] = (
+    EarlierResult,
     Parquet,
     Workbook,
     Mapper,
@@ -38,7 +42,7 @@ def read_block(context: BlockContext) -> Iterator[Batch]:
         context.account.entry(file.name)
     if not (wanted := list(filter(context.wants, block.files))):
         context.span.start, context.span.stop = block.start, block.stop
-    for file, download in downloads(wanted, storage, block.stop, lambda file: format_named(file) is not Parquet):
+    for file, download in downloads(wanted, storage, block.stop, lambda file: file.extension not in Parquet.endings):
         with open_content(file, storage, context.bytes_read, download) as content:
             format = _format_of(file, content, context.plan)
             if format not in readers:
@@ -55,6 +59,14 @@ def first_rows(file: SourceFile, plan: Plan) -> list[list[str]]:
         rows = _format_of(file, content, plan)(context).first_rows(file, content)
     supplied = context.supplied_headings(file)
     return [[*row, *(heading for heading in supplied if heading not in row)] for row in rows]
+
+
+def column_types(file: SourceFile, plan: Plan) -> dict[str, pl.DataType]:
+    """The type of each heading, in a file that stores them."""
+    if not file.size or file.extension not in ("", *Parquet.endings):
+        return {}
+    with open_content(file, plan.storage) as content:
+        return stored_types(file, content) if Parquet.recognises(file, content, plan) else {}
 
 
 def _format_of(file: SourceFile, content: Content, plan: Plan) -> type[Format]:

@@ -29,8 +29,14 @@ def connect(location: str, options: dict[str, Any]) -> tuple[SFTPFileSystem, str
     login = {"username": unquote(url.username or ""), "password": unquote(url.password or ""), "port": url.port}
     options = {"host_key_policy": _KnownHosts, **options, **{name: value for name, value in login.items() if value}}
     system = SFTPFileSystem(url.hostname, timeout=_TIMEOUT_SECONDS, **options)
-    if system.ftp.get_channel().closed:
+    try:
+        _ping(system)
+    except (OSError, EOFError, paramiko.SSHException):
         SFTPFileSystem.clear_instance_cache()
-        system = SFTPFileSystem(url.hostname, timeout=_TIMEOUT_SECONDS, **options)
-    system.ftp.get_channel().settimeout(_TIMEOUT_SECONDS)
+        _ping(system := SFTPFileSystem(url.hostname, timeout=_TIMEOUT_SECONDS, **options))
     return system, location.partition(url.netloc)[2] or "/"
+
+
+def _ping(system: SFTPFileSystem) -> None:
+    system.ftp.get_channel().settimeout(_TIMEOUT_SECONDS)
+    system.ftp.normalize(".")

@@ -17,6 +17,7 @@ from pipelines.sources.manifest import SourceFile
 from pipelines.sources.storage import REQUESTS_AT_ONCE, S3, WEB, Storage, is_url, local_path, redacted, scheme_of
 
 T = TypeVar("T")
+STANDARD_INPUT = "<stdin>"  # the name of the temporary file that holds it
 
 
 class Entry(NamedTuple):
@@ -89,8 +90,8 @@ class _LocalTree(Tree):
         return self.folder(path)._replace(is_folder=os.path.isdir(path)) if os.path.lexists(path) else None
 
     def folder(self, path: str) -> Entry:
-        name = os.path.relpath(path) if self._relative else path
-        return Entry(os.path.basename(path), shown(name), os.path.realpath(path), True)
+        label, name = os.path.basename(path), os.path.relpath(path) if self._relative else path
+        return Entry(label, label if label == STANDARD_INPUT else shown(name), os.path.realpath(path), True)
 
     def children(self, folder: Entry, deep: bool = False) -> list[Entry]:
         prefix = "" if folder.name == "." else folder.name.rstrip("/") + "/"

@@ -54,9 +54,9 @@ def _needs(node: Node, when: pl.Expr | None) -> Iterator[Need]:
             yield from _needs(truthy, provided(when, from_tree(predicate)))
             yield from _needs(falsy, provided(when, from_tree(predicate).ne_missing(True)))
         case {"BinaryExpr": {"left": left, "op": "And" | "Or" as name, "right": right}}:
-            yield from _either_side([left, right], name == "Or", when)
+            yield from _either_side([left, right], "true" if name == "Or" else "false", when)
         case {"Function": {"input": operands, "function": {"Boolean": "AllHorizontal" | "AnyHorizontal" as name}}}:
-            yield from _either_side(operands, name == "AnyHorizontal", when)
+            yield from _either_side(operands, "true" if name == "AnyHorizontal" else "false", when)
         case {"Function": {"input": operands, "function": "Coalesce" | "FillNull"}}:
             for operand in operands:
                 yield from _needs(operand, when)
@@ -66,9 +66,9 @@ def _needs(node: Node, when: pl.Expr | None) -> Iterator[Need]:
                 yield from _needs(child, when)
 
 
-def _either_side(sides: list[Node], deciding: bool, when: pl.Expr | None) -> Iterator[Need]:
+def _either_side(sides: list[Node], deciding: str, when: pl.Expr | None) -> Iterator[Need]:
     """A side of AND or OR is needed unless another decides. Two bad cells must not excuse each other."""
-    open_after = [from_tree(side).cast(pl.Boolean).ne_missing(deciding) for side in sides]
+    open_after = [from_tree(side).cast(pl.String).ne_missing(deciding) for side in sides]  # as text, 1 is not true
     strict = [_is_strict(side) for side in sides]
     for at, side in enumerate(sides):
         others = [test for other, test in enumerate(open_after) if other < at or (other > at and strict[other])]

@@ -5,15 +5,15 @@ from __future__ import annotations
 import unicodedata
 import zoneinfo
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import polars as pl
 
 from pipelines.errors import UsageError
 from pipelines.limits import DIGITS
-from pipelines.model.options import DATE_ORDERS
+from pipelines.model.options import DATE_ORDERS, Options
 
 FILE, PATH = "file", "path"
 MISSING = ("", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "null", r"\n")
@@ -61,6 +61,7 @@ class Text(Column):
 class Typed(Column):
     """`missing` lists more words that mean "no value", such as DNB."""
 
+    noun: ClassVar[str]
     missing: Sequence[str] = ()
 
     def __post_init__(self) -> None:
@@ -71,18 +72,26 @@ class Typed(Column):
     def missing_words(self) -> list[str]:
         return [*MISSING, *(word.lower() for word in self.missing)]
 
+    def with_options(self, options: Options) -> Self:
+        """The column as a run reads it."""
+        return replace(self, missing=(*self.missing, *options.missing))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Number(Typed):
-    """An exact decimal. One of `symbols`, such as $, may stand beside it. One below `minimum` is a bad record."""
+    """An exact decimal. One of `symbols`, such as %, may stand beside it. One below `minimum` is a bad record."""
 
     dtype: ClassVar[pl.DataType] = pl.Decimal(DIGITS, 2)  # the scale follows the data
+    noun = "a number"
     minimum: int | Decimal | None = None
     symbols: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "symbols", _words(self.symbols, "symbols"))
+
+    def with_options(self, options: Options) -> Self:
+        return replace(super().with_options(options), symbols=(*self.symbols, *options.symbols))
 
     @property
     def symbol_pattern(self) -> str:
@@ -103,6 +112,7 @@ class Boolean(Typed):
     """True or false, also spelt as yes and no, or 1 and 0."""
 
     dtype = pl.Boolean()
+    noun = "true or false"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +122,7 @@ class Dated(Typed):
     `format` is a strptime pattern, "epoch" or "epoch_ms", for spellings that are not read unaided.
     """
 
+    noun = "a date"
     order: str | None = None
     zone: str | None = None
     format: str | None = None
@@ -134,6 +145,10 @@ class Dated(Typed):
         except (LookupError, TypeError, ValueError, OSError):
             raise UsageError(f"a {kind}'s zone must be one such as 'Europe/Berlin', not {self.zone!r}") from None
 
+    def with_options(self, options: Options) -> Self:
+        order, zone = options.date_order or self.order, options.timezone or self.zone
+        return replace(super().with_options(options), order=order, zone=zone)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Date(Dated):
@@ -147,6 +162,7 @@ class Timestamp(Dated):
     """A day and a time, to the microsecond."""
 
     dtype = pl.Datetime("us", "UTC")  # or the zone that is given
+    noun = "a date and time"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,3 +170,4 @@ class Duration(Typed):
     """A length of time such as 26:30:00, or a time of day as the time since midnight."""
 
     dtype = pl.Duration("us")
+    noun = "a time such as 9:30"

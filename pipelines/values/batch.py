@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
 
 from pipelines.expressions.decimals import as_decimal
+from pipelines.values.text import as_text, quoted
 
 _INT64 = 2**63
 
@@ -140,6 +141,33 @@ def narrowed(digits: pl.Series) -> pl.Series:
     """Whole numbers as Int64 if they all fit, and else as Int128."""
     wide = digits.dtype in (pl.Int128, pl.UInt64, pl.UInt128) and magnitude(digits) >= _INT64
     return digits.cast(pl.Int128 if wide else pl.Int64)
+
+
+class Converted(NamedTuple):
+    """A column of a batch as it was read. A bad cell's value is null."""
+
+    values: Values
+    reasons: pl.Series | None  # null for each good cell
+    missing: pl.Series | None  # true for each cell that says "no value"
+
+    @classmethod
+    def of(cls, values: Values, reasons: pl.Series | None, nulls: pl.Series) -> Converted:
+        if not nulls.any():
+            return cls(values, None, None)
+        return cls(values, reasons, nulls if reasons is None else nulls & reasons.is_null())
+
+    def gather(self, rows: np.ndarray) -> Converted:
+        reasons, missing = (None if marks is None else marks.gather(rows) for marks in (self.reasons, self.missing))
+        return Converted(self.values.gather(rows), reasons, missing)
+
+    def refusing(self, broken: pl.Series, complaint: str) -> Converted:
+        """With a reason for each `broken` value."""
+        if not broken.any():
+            return self
+        rows = broken.arg_true()
+        texts = pl.select(quoted(pl.lit(as_text(as_series(self.values.gather(rows.to_numpy()))))) + f" {complaint}")
+        found = pl.repeat(None, len(broken), dtype=pl.String, eager=True).scatter(rows, texts.to_series())
+        return self._replace(reasons=found if self.reasons is None else self.reasons.fill_null(found))
 
 
 @dataclass

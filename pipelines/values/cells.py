@@ -1,29 +1,31 @@
-"""Cells -> typed values. Kernels convert plain numbers; all else goes through a dictionary of distinct cells."""
+"""Cells -> typed values. Kernels read numbers and times; text and all odd cells go through a dictionary."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from pipelines.errors import TooManyDigitsError
-from pipelines.expressions.decimals import decimal_text
+from pipelines.kernels import spelt_numbers
+from pipelines.kernels import times as time_kernel
 from pipelines.kernels.code_table import CellTable
 from pipelines.kernels.cuts import MARGIN, QUOTE, SPACE
 from pipelines.kernels.plain_numbers import NumberConverter, PlainNumbers
-from pipelines.limits import DIGITS
-from pipelines.model.columns import Column, Date, Number, Whole
+from pipelines.model.columns import EPOCH_FORMATS, Boolean, Column, Dated, Duration, Number, Typed
 from pipelines.model.options import Options
-from pipelines.values import parsing
-from pipelines.values.batch import DecimalColumn, DictionaryColumn, Values, magnitude, narrowed
+from pipelines.values import numbers, times
+from pipelines.values.batch import Converted, DecimalColumn, DictionaryColumn, as_series, narrowed
+from pipelines.values.text import TRUTHS, as_text, clean_text, quoted, utf8
 
-# Cells may all differ, as timestamps do. Past either bound a dictionary starts afresh.
+__all__ = ["Cells", "ColumnReader", "Converted", "decoded"]
+
+# Cells may all differ, as ids do. Past either bound a dictionary starts afresh.
 DICTIONARY_ENTRIES = 2**21
 _DICTIONARY_BYTES = 2**27
-_POWERS = pl.Series([10**power for power in range(DIGITS + 1)], dtype=pl.Int128)
 
 
 class Cells(NamedTuple):
@@ -37,7 +39,7 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, series: pl.Series) -> Cells:
-        strings = series.cast(pl.String).fill_null("")
+        strings = as_text(series).fill_null("")
         joined = strings.str.join("\n").cast(pl.Binary).item()
         cuts = np.full(len(strings) + 1, MARGIN - 1, np.int32)
         cuts[1:] += (strings.str.len_bytes() + 1).cum_sum().to_numpy().view(np.int32)
@@ -50,12 +52,7 @@ def decoded(text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[pl.
     first, last = (int(starts.min()), int(ends.max())) if len(starts) else (0, 0)
     spans = pl.DataFrame({"start": starts - first, "length": ends - starts})
     raw = spans.select(pl.lit(text[first:last].tobytes()).bin.slice("start", "length")).to_series()
-    raw = raw.head(len(starts))
-    try:
-        return raw.cast(pl.String), pl.repeat(True, len(raw), eager=True)
-    except pl.exceptions.ComputeError:  # Polars does not say which
-        strings = pl.Series([cell.decode(errors="replace") for cell in raw])
-        return strings, strings.cast(pl.Binary) == raw
+    return utf8(raw.head(len(starts)))
 
 
 class Dictionary:
@@ -102,120 +99,181 @@ class Dictionary:
         stored = self._table.store[offsets[0] : offsets[-1]]
         quoting = self._quoting and bool((stored == QUOTE).any())
         if quoting or stored.view(np.int8).min(initial=127) <= SPACE:  # bare ASCII words are clean
-            strings = parsing.clean_text(strings, quoting)
+            strings = clean_text(strings, quoting)
         entries = self._read(strings)
         if not stored.all():
             valid &= ~strings.str.contains("\0", literal=True)
         if not valid.all():
             remedy = f" is not {self._encoding} text; name the file's encoding with --encoding"
-            reason = pl.when(valid).then("reason").otherwise(parsing.quoted(pl.lit(strings)) + remedy)
+            reason = pl.when(valid).then("reason").otherwise(quoted(pl.lit(strings)) + remedy)
             entries = entries.with_columns(reason=reason)
         return entries
 
 
-class Converted(NamedTuple):
-    values: Values
-    reasons: pl.Series | None  # null for each good cell
-    missing: pl.Series | None  # true for each cell that says "no value"
-
-
 class ColumnReader:
-    """Converts one of a job's columns, batch after batch."""
+    """Converts one of a job's columns, batch after batch. `currencies` are the signs that it has met."""
 
     def __init__(self, column: Column, options: Options) -> None:
-        self._column, self._options = column, options
-        self._dictionaries: dict[tuple[bool, str | None], Dictionary] = {}
+        self._column = column.with_options(options) if isinstance(column, Typed) else column
+        self._encoding = options.encoding
+        self.currencies: set[str] = set()
+        self._dictionaries: dict[tuple[bool, int], Dictionary] = {}
         self._converter = NumberConverter()
-        self._places = 0  # never shrinks, so that a column's type seldom changes
+        self._places = 0  # seldom shrinks, so that a column's type seldom changes
+        self._last_entries: tuple[Any, Converted] | None = None
+        is_epoch = isinstance(column, Dated) and column.format in EPOCH_FORMATS
+        self._epochs = ColumnReader(Number(missing=column.missing), options) if is_epoch else None  # type: ignore[attr-defined]
 
-    def read(self, cells: Cells, mark: str | None = None, plain: PlainNumbers | None = None) -> Converted:
-        """`plain` is given where the cells were converted together with other columns'."""
-        if isinstance(self._column, Number):
+    def read(
+        self, cells: Cells, mark: str | None = None, plain: PlainNumbers | None = None, order: str | None = None
+    ) -> Converted:
+        """`mark` and `order` are the file's decimal mark and date order. `plain` is given if already converted."""
+        column = self._column
+        if isinstance(column, Number):
             plain = plain or self._converter.convert(*cells[:3], [cells.field], mark)[0]
-            return self._read_numbers(self._column, cells, mark, plain)
-        dictionary = self._dictionary(cells.quoting, None)
+            return self._read_numbers(column, cells, ord(mark or "\0"), plain)
+        if self._epochs:
+            return self._from_epochs(self._epochs.read(cells, "."))
+        if isinstance(column, Dated | Duration):
+            style = times.ORDERS[column.order or order] if isinstance(column, Dated) else time_kernel.DURATIONS
+            found, reasons = self._parse_all(cells, style)
+            return self._as_times(*times.written(found), reasons)
+        dictionary = self._dictionary(cells.quoting, 0)
         coded = DictionaryColumn(dictionary.code(cells), dictionary)
-        if isinstance(self._column, Date):
-            days = coded.series()
-            return Converted(days, dictionary.reasons(coded.codes), days.is_null() if days.has_nulls() else None)
+        if isinstance(column, Boolean):
+            truths = coded.series()
+            return Converted.of(truths, dictionary.reasons(coded.codes), truths.is_null())
         return Converted(coded, dictionary.reasons(coded.codes), None)
 
-    def read_series(self, series: pl.Series, mark: str | None = None) -> Converted:
-        """Values that a library or a mapper has made."""
-        if isinstance(self._column, Number) and series.dtype.is_integer():
-            return self._scaled(self._column, narrowed(series), np.zeros(len(series), np.uint8), None)
-        if isinstance(self._column, Date) and series.dtype == pl.Datetime:
-            series = series.dt.date()
-        return self.read(Cells.of(series), mark)
+    def read_series(self, series: Any, mark: str | None = None, order: str | None = None) -> Converted:
+        """A Polars or Arrow column. Only text, and values of another type than the column's, are read as cells."""
+        if not isinstance(series, pl.Series):
+            from pipelines.values import arrow  # a run on text never loads pyarrow
 
-    def _dictionary(self, quoting: bool, mark: str | None) -> Dictionary:
-        dictionary = self._dictionaries.get((quoting, mark))
+            if coded := arrow.entries_and_codes(series):
+                return self._read_entries(coded[0], mark, order).gather(coded[1])
+            series = arrow.as_series(series)
+        column, dtype = self._column, series.dtype
+        if isinstance(column, Number) and (dtype.is_numeric() or dtype == pl.Boolean):
+            return numbers.checked(column, numbers.typed(series), None, self._no_values)
+        if self._epochs and not dtype.is_temporal():
+            return self._from_epochs(self._epochs.read_series(series, "."))
+        if dtype == column.dtype and dtype in (pl.Boolean, pl.Date) and not self._no_values:
+            return Converted.of(series, None, series.is_null())
+        if isinstance(column, Dated) and dtype in (pl.Date, pl.Datetime):
+            return self._as_times(*times.typed(series), None)
+        if isinstance(column, Duration) and dtype in (pl.Time, pl.Duration):
+            return self._as_times(series.cast(column.dtype).to_physical(), None, None)
+        return self.read(Cells.of(series), mark, order=order)
+
+    def absent(self, rows: int) -> Converted:
+        """The column in a file that lacks it."""
+        return self.read_series(pl.Series([""])).gather(np.zeros(rows, np.int32))
+
+    def _read_entries(self, entries: Any, mark: str | None, order: str | None) -> Converted:
+        """The batches of a row group share a dictionary."""
+        if self._last_entries is None or not self._last_entries[0].equals(entries):
+            converted = self.read_series(entries, mark, order)
+            self._last_entries = entries, converted.gather(np.arange(len(entries)))  # out of the kernel's buffers
+        return self._last_entries[1]
+
+    def _read_numbers(self, column: Number, cells: Cells, mark: int, plain: PlainNumbers) -> Converted:
+        digits, places, others, reasons = pl.Series(plain.digits), plain.places, plain.others, None
+        if len(others):
+            found, reasons = self._parse_all(cells._replace(records=cells.records.take(others)), mark)
+            self.currencies |= numbers.currencies_in(found).difference(column.symbols)
+            spelt, places = numbers.digits_of(found), places.astype(np.int16)
+            places[others] = -found[spelt_numbers.EXPONENT]
+            if len(others) < len(digits):
+                spelt = digits.cast(spelt.dtype).scatter(others, spelt)
+                if reasons is not None:
+                    reasons = pl.repeat(None, len(digits), dtype=pl.String, eager=True).scatter(others, reasons)
+            digits = spelt
+        values = numbers.at_one_scale(digits, places, self._places)
+        if isinstance(values, DecimalColumn) and not column.dtype.is_integer():
+            self._places = values.places or 0
+        return numbers.checked(column, values, reasons, self._no_values, plain.signed or len(others) > 0)
+
+    def _from_epochs(self, read: Converted) -> Converted:
+        column: Any = self._column
+        shift, values = EPOCH_FORMATS[column.format], read.values
+        rough = as_series(values).cast(pl.Float64) * 10.0**shift
+        outside = ~rough.is_between(*times.YEARS, closed="left")
+        read = read.refusing(outside, f"is no time since 1970 in the unit of '{column.format}'")
+        if isinstance(values, DecimalColumn) and (places := values.places or 0) <= shift:
+            wall = narrowed(values.digits.clone().scatter(outside.arg_true(), None)) * 10 ** (shift - places)
+        else:
+            wall = rough.scatter(outside.arg_true(), None).round().cast(pl.Int64)
+        return self._as_times(wall, wall * 0, read.reasons)
+
+    def _as_times(self, wall: pl.Series, offsets: pl.Series | None, reasons: pl.Series | None) -> Converted:
+        if self._no_values:
+            wall = wall.clone().scatter(wall.is_in(self._no_values).arg_true(), None)
+        zone = self._column.zone if isinstance(self._column, Dated) else None
+        return Converted.of(times.as_column(self._column.dtype, wall, offsets, zone), reasons, wall.is_null())
+
+    @functools.cached_property
+    def _no_values(self) -> list[Any]:
+        """The words for "no value" that would read as values, such as -999 or 9999-12-31."""
+        column = self._column
+        if not isinstance(column, Number | Dated | Duration) or not column.missing or self._epochs:
+            return []
+        words = Cells.of(pl.Series(list(column.missing)))
+        if isinstance(column, Number):
+            found = self._parse(words, ord("."))
+            pairs = zip(numbers.digits_of(found), found[spelt_numbers.EXPONENT], strict=True)
+            return [Decimal(f"{Decimal(f'{digits}e{power}'):f}") for digits, power in pairs if digits is not None]
+        style = times.ORDERS[column.order] if isinstance(column, Dated) else time_kernel.DURATIONS
+        return times.written(self._parse(words, style))[0].drop_nulls().to_list()
+
+    def _parse(self, cells: Cells, style: int) -> np.ndarray:
+        """What a kernel finds in each cell, a row for each finding. The first row is 0 for a value."""
+        if isinstance(self._column, Dated) and self._column.format:
+            at = cells.records + cells.field
+            strings = clean_text(decoded(cells.text, cells.cuts[at] + 1, cells.cuts[at + 1])[0], cells.quoting)
+            return times.by_pattern(strings, self._column.format)
+        is_number = isinstance(self._column, Number)
+        found = np.empty((spelt_numbers.ROWS if is_number else time_kernel.ROWS, len(cells.records)), np.int64)
+        (spelt_numbers.read_spelt_numbers if is_number else time_kernel.read_times)(*cells[:4], style, found.ravel())
+        return found
+
+    def _parse_all(self, cells: Cells, style: int) -> tuple[np.ndarray, pl.Series | None]:
+        """`_parse`, with a second try at each distinct cell that fails, and the reasons of those that fail again."""
+        found = self._parse(cells, style)
+        odd = np.flatnonzero(found[0])
+        if not len(odd):
+            return found, None
+        dictionary = self._dictionary(cells.quoting, style)
+        codes = dictionary.code(cells._replace(records=cells.records.take(odd)))
+        for row, entries in zip(found, dictionary.entries, strict=False):
+            row[odd] = entries.to_numpy().take(codes)
+        if (reasons := dictionary.reasons(codes)) is None:
+            return found, None
+        return found, pl.repeat(None, found.shape[1], dtype=pl.String, eager=True).scatter(odd, reasons)
+
+    def _dictionary(self, quoting: bool, style: int) -> Dictionary:
+        dictionary = self._dictionaries.get((quoting, style))
         if dictionary is None or dictionary.is_full:
-            column, read = self._column, _read_text
-            if isinstance(column, Number):
-                read = functools.partial(parsing.read_numbers, column=column, mark=mark)
-            elif isinstance(column, Date):
-                order = self._options.date_order or column.order
-                read = functools.partial(parsing.read_dates, column=column, order=order)
-            dictionary = self._dictionaries[quoting, mark] = Dictionary(read, quoting, self._options.encoding)
+            read = functools.partial(self._read_distinct, style)
+            dictionary = self._dictionaries[quoting, style] = Dictionary(read, quoting, self._encoding)
         return dictionary
 
-    def _read_numbers(self, column: Number, cells: Cells, mark: str | None, plain: PlainNumbers) -> Converted:
-        digits, places, others = pl.Series(plain.digits), plain.places, plain.others
-        if not len(others):
-            return self._scaled(column, digits, places, None, plain.signed)
-        dictionary = self._dictionary(cells.quoting, mark)
-        codes = dictionary.code(cells._replace(records=cells.records.take(others)))
-        known = dictionary.entries
-        places.put(others, known["places"].to_numpy().take(codes))
-        spelt = narrowed(narrowed(known["digits"]).gather(codes.view(np.uint32)))
-        reasons = dictionary.reasons(codes)
-        if reasons is not None:
-            reasons = pl.repeat(None, len(digits), dtype=pl.String, eager=True).scatter(others, reasons)
-        signed = plain.signed or bool((known["digits"] < 0).any())
-        return self._scaled(column, digits.cast(spelt.dtype).scatter(others, spelt), places, reasons, signed)
-
-    def _scaled(
-        self, column: Number, digits: pl.Series, places: np.ndarray, reasons: pl.Series | None, signed: bool = True
-    ) -> Converted:
-        """Bring numbers with different places to one scale, and hold them to the column's rules."""
-        missing = digits.is_null() if digits.has_nulls() else None
-        self._places = max(self._places, int(places.max(initial=0)))
-        number = DecimalColumn(_shifted(digits, self._places, places) if self._places else digits, self._places)
-        if isinstance(column, Whole) and self._places:
-            unit = _POWERS.slice(self._places, 1)
-            reasons = _with_complaint(reasons, number, number.digits % narrowed(unit) != 0, "is not a whole number")
-        if column.minimum is not None and (column.minimum > 0 or (signed and (digits.min() or 0) < 0)):  # type: ignore[operator]
-            too_low = number.series().to_frame("value").select(pl.col("value") < column.minimum).to_series()
-            reasons = _with_complaint(reasons, number, too_low, f"is less than {column.minimum}")
-        if isinstance(column, Whole):
-            self._places = 0
-            number = DecimalColumn(narrowed(number.digits // narrowed(unit)) if number.places else number.digits, None)
-        return Converted(number, reasons, missing)
-
-
-def _with_complaint(
-    reasons: pl.Series | None, number: DecimalColumn, broken: pl.Series, complaint: str
-) -> pl.Series | None:
-    if not broken.any():
-        return reasons
-    texts = pl.select(parsing.quoted(decimal_text(pl.lit(number.filter(broken).series()))) + f" {complaint}")
-    found = pl.repeat(None, len(broken), dtype=pl.String, eager=True).scatter(broken.arg_true(), texts.to_series())
-    return found if reasons is None else reasons.fill_null(found)
-
-
-def _read_text(strings: pl.Series) -> pl.DataFrame:
-    return pl.DataFrame({"value": strings, "reason": pl.repeat(None, len(strings), dtype=pl.String, eager=True)})
-
-
-def _shifted(digits: pl.Series, scale: int, places: np.ndarray) -> pl.Series:
-    """digits * 10**(scale - places)"""
-    furthest = scale - int(places.min(initial=scale))
-    if not furthest:
-        return digits
-    shifts = pl.Series(scale - places)
-    bound = max(1, magnitude(digits)) * 10**furthest
-    if bound >= 10**DIGITS and (digits.abs() >= _POWERS.gather(DIGITS - shifts)).any():
-        raise TooManyDigitsError
-    width = pl.Int64 if bound < 2**63 else pl.Int128
-    return narrowed(digits.cast(width) * _POWERS.head(furthest + 1).cast(width).gather(shifts))
+    def _read_distinct(self, style: int, cells: pl.Series) -> pl.DataFrame:
+        column = self._column
+        if not isinstance(column, Typed):
+            return pl.DataFrame({"value": cells, "reason": pl.repeat(None, len(cells), dtype=pl.String, eager=True)})
+        tidy = numbers.tidied(cells, column) if isinstance(column, Number) else cells
+        missing = cells.str.to_lowercase().is_in(column.missing_words) | tidy.str.to_lowercase().is_in(
+            column.missing_words
+        )
+        complaints = (
+            numbers.COMPLAINTS if isinstance(column, Number) else {1: f"is not {column.noun}", 2: times.NEEDS_ORDER}
+        )
+        if isinstance(column, Boolean):
+            truths = tidy.str.to_lowercase().str.strip_suffix(".0").replace_strict(TRUTHS, default=None)
+            entries, faults = pl.DataFrame({"value": truths.set(missing, None)}), truths.is_null().cast(pl.Int64)
+        else:
+            entries = pl.DataFrame(self._parse(Cells.of(tidy.set(missing, "")), style), orient="col")
+            faults = entries.to_series()
+        complaint = pl.lit(faults).replace_strict(complaints, default=None, return_dtype=pl.String)
+        return entries.with_columns(reason=pl.when(~missing).then(quoted(pl.lit(cells)) + " " + complaint))

@@ -1,0 +1,148 @@
+"""What the kernels and typed files give -> a column of exact numbers that keeps to its declaration."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+
+from pipelines.expressions.decimals import scale_of
+from pipelines.kernels import spelt_numbers as spelt
+from pipelines.limits import DIGITS
+from pipelines.model.columns import Number, Whole
+from pipelines.values.batch import Converted, DecimalColumn, ScientificColumn, as_series, magnitude, narrowed
+
+Numbers = DecimalColumn | ScientificColumn | pl.Series  # the last for floats
+
+_TOO_LONG = f"has more than the limit of {DIGITS} digits"
+COMPLAINTS = {
+    spelt.NOT_A_NUMBER: "is not a number",
+    spelt.TWO_WAYS: "could hold thousands or decimals; pass --decimal point or --decimal comma",
+    spelt.SEVERAL: "could be one number or several; pass --separator comma for several, or --decimal point for one",
+    spelt.THOUSANDS_POINTS: "has thousands points in a file that uses decimal points; "
+    "correct it, or pass --decimal comma",
+    spelt.DECIMAL_COMMA: "has a decimal comma in a file that uses points; correct it, or pass --decimal comma",
+    spelt.TOO_LONG: _TOO_LONG,
+    spelt.BEYOND_FLOATS: f"{_TOO_LONG}, and is no float either",
+}
+_LOOK_ALIKES = dict(zip("０１２３４５６７８９＋－−．，’＄￥￡（）", "0123456789+--.,'$¥£()", strict=True))
+_POWERS = pl.Series([10**power for power in range(DIGITS + 1)], dtype=pl.Int128)
+
+
+def tidied(cells: pl.Series, column: Number) -> pl.Series:
+    """Without the column's symbols, and in the characters that the kernel knows."""
+    if column.symbols:
+        cells = cells.str.replace_all(column.symbol_pattern, "${1}").str.strip_chars()
+    # Accounting formats write no value as $ -
+    return cells.str.replace_many(_LOOK_ALIKES).str.replace(r"^\p{Sc}\s*([-–—])$|^([-–—])\s*\p{Sc}$", "${1}${2}")
+
+
+def digits_of(found: np.ndarray) -> pl.Series:
+    """The digits in the kernel's output; null for a cell with a fault."""
+    lows, highs = found[spelt.LOW], found[spelt.HIGH]
+    digits = pl.Series(lows)
+    if not np.array_equal(highs, lows >> 63):
+        unsigned = pl.Series(lows.view(np.uint64)).cast(pl.Int128)
+        digits = pl.Series(highs).cast(pl.Int128) * pl.Series([2**64], dtype=pl.Int128) + unsigned
+    return digits.scatter(np.flatnonzero(found[spelt.FAULT]), None)
+
+
+def currencies_in(found: np.ndarray) -> set[str]:
+    packed = found[spelt.CURRENCY]
+    greatest = packed.max(initial=0)
+    signs = [greatest] if ((packed == greatest) | (packed == 0)).all() else np.unique(packed)
+    return {int(sign).to_bytes(3, "little").rstrip(b"\0").decode(errors="replace") for sign in signs if sign}
+
+
+def at_one_scale(digits: pl.Series, places: np.ndarray, least: int = 0) -> DecimalColumn | ScientificColumn:
+    """digits / 10**places, with at least `least` places if there is room for them."""
+    finest = int(places.max(initial=0))
+    for scale in dict.fromkeys((max(finest, least), finest)):
+        if scale <= DIGITS and (shifted := _shifted(digits, scale, places)) is not None:
+            return DecimalColumn(shifted, scale)
+    return ScientificColumn(digits, -places.astype(np.int16))
+
+
+def typed(series: pl.Series) -> Numbers:
+    if series.dtype == pl.Float32:  # by its spelling, so that 0.1 stays 0.1
+        series = series.cast(pl.String)
+    if series.dtype in (pl.String, pl.Float16, pl.Float64):
+        return series.cast(pl.Float64).fill_nan(None)
+    return DecimalColumn(narrowed(series.to_physical()), scale_of(series.dtype))
+
+
+def scientific(floats: pl.Series) -> ScientificColumn:
+    """Finite floats by their shortest spellings."""
+    parts = floats.cast(pl.String).str.extract_groups(r"^(-?\d+)\.?(\d*?)0*(?:e(.+))?$").struct.unnest()
+    whole, fraction, exponent = parts.get_columns()
+    exponents = exponent.cast(pl.Int16).fill_null(0) - fraction.str.len_bytes().cast(pl.Int16).fill_null(0)
+    return ScientificColumn(narrowed((whole + fraction).cast(pl.Int128)), exponents.to_numpy())
+
+
+def checked(
+    column: Number, numbers: Numbers, reasons: pl.Series | None, no_values: Sequence[Decimal], signed: bool = True
+) -> Converted:
+    """Hold numbers to the column's rules. `no_values`, such as -999, stand for missing ones."""
+    for no_value in no_values:
+        numbers = numbers_without(numbers, _compared(numbers, pl.col("value") == no_value))
+    has_gaps = (numbers if isinstance(numbers, pl.Series) else numbers.digits).is_null()
+    result = Converted.of(numbers, reasons, has_gaps)
+    if isinstance(numbers, pl.Series):
+        result = _refusing(result, numbers.is_infinite(), COMPLAINTS[spelt.NOT_A_NUMBER])
+    if column.minimum is not None and (column.minimum > 0 or signed):
+        too_low = _compared(numbers, pl.col("value") < column.minimum)
+        result = _refusing(result, too_low, f"is less than {column.minimum}")
+    return _as_whole(result) if isinstance(column, Whole) else result
+
+
+def numbers_without(numbers: Numbers, dropped: pl.Series) -> Numbers:
+    rows = dropped.arg_true()
+    if isinstance(numbers, pl.Series):
+        return numbers.clone().scatter(rows, None)
+    digits = numbers.digits.clone().scatter(rows, None)
+    if isinstance(numbers, DecimalColumn):
+        return DecimalColumn(digits, numbers.places)
+    return ScientificColumn(digits, numbers.exponents)
+
+
+def _compared(numbers: Numbers, test: pl.Expr) -> pl.Series:
+    is_whole = isinstance(numbers, DecimalColumn) and not numbers.places
+    return (numbers.digits if is_whole else as_series(numbers)).to_frame("value").select(test).to_series()  # type: ignore[union-attr]
+
+
+def _refusing(result: Converted, broken: pl.Series, complaint: str) -> Converted:
+    if not broken.any():
+        return result
+    numbers: Numbers = result.values  # type: ignore[assignment]
+    return result.refusing(broken, complaint)._replace(values=numbers_without(numbers, broken))
+
+
+def _as_whole(result: Converted) -> Converted:
+    numbers: Numbers = result.values  # type: ignore[assignment]
+    if isinstance(numbers, DecimalColumn) and not numbers.places:
+        return result._replace(values=DecimalColumn(numbers.digits, None))
+    if isinstance(numbers, pl.Series):
+        numbers = scientific(numbers)
+    digits = numbers.digits.cast(pl.Int128)
+    exponents = pl.Series(numbers.exponents if isinstance(numbers, ScientificColumn) else [-(numbers.places or 0)])
+    unit, factor = (_POWERS.gather(power.clip(0, DIGITS)) for power in (-exponents, exponents))
+    too_long = digits.abs() >= _POWERS.gather(DIGITS - exponents.clip(0, DIGITS))
+    result = _refusing(result._replace(values=numbers), digits % unit != 0, "is not a whole number")
+    kept: DecimalColumn = _refusing(result, too_long, _TOO_LONG).values  # type: ignore[assignment]
+    whole = DecimalColumn(narrowed(kept.digits.cast(pl.Int128) // unit * factor), None)
+    return result.refusing(too_long, _TOO_LONG)._replace(values=whole)
+
+
+def _shifted(digits: pl.Series, scale: int, places: np.ndarray) -> pl.Series | None:
+    """digits * 10**(scale - places), or None if that needs too many digits."""
+    furthest = scale - int(places.min(initial=scale))
+    if not furthest:
+        return digits
+    shifts = pl.Series(scale - places)
+    bound = max(1, magnitude(digits)) * 10**furthest
+    if furthest > DIGITS or (bound >= 10**DIGITS and (digits.abs() >= _POWERS.gather(DIGITS - shifts)).any()):
+        return None
+    width = pl.Int64 if bound < 2**63 else pl.Int128
+    return narrowed(digits.cast(width) * _POWERS.head(furthest + 1).cast(width).gather(shifts))

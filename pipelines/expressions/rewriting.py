@@ -16,7 +16,8 @@ from typing import Any
 import polars as pl
 
 from pipelines.expressions.decimals import decimal_text, scale_of, times
-from pipelines.expressions.trees import Node, Schema, dtype_of, from_tree, operation, tree, with_operands
+from pipelines.expressions.times import timed
+from pipelines.expressions.trees import Node, Schema, dtype_of, from_tree, operation, tree, walk, with_operands
 from pipelines.limits import DIGITS
 
 _FLOAT_FUNCTIONS = {"Pow", "Log", "Log1p", "Exp", "Trigonometry", "Atan2", "MeanHorizontal"}
@@ -24,6 +25,21 @@ _FLOAT_FUNCTIONS = {"Pow", "Log", "Log1p", "Exp", "Trigonometry", "Atan2", "Mean
 
 def exact(expression: pl.Expr, schema: Schema) -> pl.Expr:
     return from_tree(_rewrite(tree(expression), schema))
+
+
+def overflowing(expression: pl.Expr, schema: Schema, as_floats: Schema) -> pl.Expr:
+    """For which rows some part of an expression needs too many digits. It is evaluated on the columns `as_floats`."""
+    tests = [pl.lit(False)]
+    for node in walk(tree(expression)):
+        if "Cast" in node or operation(node)[1]:
+            part = from_tree(node)
+            try:
+                dtype = dtype_of(exact(part, schema), schema)
+            except pl.exceptions.PolarsError:  # too many places
+                return pl.lit(True)
+            if dtype.is_decimal():
+                tests.append(exact(part, as_floats).cast(pl.Float64).abs() >= 10.0 ** (DIGITS - scale_of(dtype)))
+    return pl.any_horizontal(tests).fill_null(False)
 
 
 def _rewrite(node: Node, schema: Schema) -> Node:
@@ -36,7 +52,10 @@ def _rewrite(node: Node, schema: Schema) -> Node:
             case {"Dyn": {"Float": float(number)}} if math.isfinite(number) and abs(number) < 1e30:
                 return tree(_decimal(number))
         return node
-    node = {key: _rewrite(child, schema) for key, child in node.items()}
+    # What is evaluated on a list's elements is no expression of the record.
+    node = {key: child if key == "evaluation" else _rewrite(child, schema) for key, child in node.items()}
+    if any(dtype.is_temporal() for dtype in schema.values()) and (in_time := timed(node, schema)) is not None:
+        return tree(in_time)
     match node:
         case {"Cast": {"expr": inner, "dtype": {"Literal": "String"}}}:
             return tree(_as_text(from_tree(inner), schema))

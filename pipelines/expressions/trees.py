@@ -38,6 +38,8 @@ def operation(node: dict[str, Any]) -> tuple[str, list[Node]]:
     match node:
         case {"BinaryExpr": {"left": left, "op": name, "right": right}}:
             return name, [left, right]
+        case {"Ternary": {"predicate": predicate, "truthy": truthy, "falsy": falsy}}:
+            return "Ternary", [predicate, truthy, falsy]
         case {"Function": {"input": operands, "function": {"Sql": {"Binary": name}}}}:
             return _SQL_OPERATORS.get(name, name), operands
         case {"Function": {"input": operands, "function": function}}:
@@ -50,6 +52,8 @@ def with_operands(node: dict[str, Any], values: list[pl.Expr]) -> pl.Expr:
     operands = [tree(value) for value in values]
     if "BinaryExpr" in node:
         return from_tree({"BinaryExpr": node["BinaryExpr"] | dict(zip(("left", "right"), operands, strict=True))})
+    if "Ternary" in node:
+        return pl.when(values[0]).then(values[1]).otherwise(values[2])
     return from_tree({"Function": node["Function"] | {"input": operands}})
 
 

@@ -134,9 +134,9 @@ class Dated(Typed):
             raise UsageError(f"a {kind}'s order must be 'dmy' or 'mdy', not {self.order!r}")
         if self.format not in (None, *EPOCH_FORMATS):
             try:
-                pl.Series([""]).str.to_datetime(self.format, strict=False)
                 if "%" not in str(self.format):
                     raise ValueError
+                pl.Series([""]).str.to_datetime(self.pattern, strict=False)
             except (TypeError, ValueError, pl.exceptions.PolarsError):
                 wanted = "a pattern such as '%d.%m.%Y %H:%M', 'epoch' or 'epoch_ms'"
                 raise UsageError(f"a {kind}'s format must be {wanted}, not {self.format!r}") from None
@@ -144,6 +144,11 @@ class Dated(Typed):
             zoneinfo.ZoneInfo("UTC" if self.zone is None else self.zone)
         except (LookupError, TypeError, ValueError, OSError):
             raise UsageError(f"a {kind}'s zone must be one such as 'Europe/Berlin', not {self.zone!r}") from None
+
+    @property
+    def pattern(self) -> str:
+        """`format` for Polars, to which Python's %f counts nanoseconds."""
+        return str(self.format).replace(".%f", "%.f").replace("%f", "%6f")
 
     def with_options(self, options: Options) -> Self:
         order, zone = options.date_order or self.order, options.timezone or self.zone

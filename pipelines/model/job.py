@@ -186,7 +186,7 @@ class Job:
             raise UsageError("columns and measures are named by strings")
         for name, column in self.columns.items():
             if not isinstance(column, Column):
-                raise UsageError(f"column '{name}' must be a type such as Text(), Number() or Date(), not {column!r}")
+                raise UsageError(f"column '{name}' must be Text(), Number(), Date() or the like, not {column!r}")
         for name, measure in self.measures.items():
             if not isinstance(measure, Measure | pl.Expr):
                 raise UsageError(f"measure '{name}' must be one such as Count() or Sum('x'), not {measure!r}")

@@ -2,45 +2,154 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
 import polars as pl
 
 from pipelines.errors import InputError, TallyflowError, TooManyDigitsError
-from pipelines.expressions.rewriting import exact
-from pipelines.values.batch import Batch, DecimalColumn, TimeColumn, Values, as_series
+from pipelines.expressions.rewriting import exact, overflowing
+from pipelines.expressions.times import offset_column
+from pipelines.expressions.trees import dtype_of
+from pipelines.limits import DIGITS
+from pipelines.model.columns import Timestamp
+from pipelines.values import numbers
+from pipelines.values.batch import (
+    Batch,
+    DecimalColumn,
+    ScientificColumn,
+    TimeColumn,
+    Values,
+    as_series,
+    narrowed,
+    rows_by,
+)
 
 _OVERFLOW = re.compile(r"overflow|(?<!`str` )to `decimal\[38|numeric value out of range|scale \d+ exceeds")
+_FLOATS = -1  # in place of a row's places, where a number does not fit 38 digits even alone
+
+Fields = tuple[tuple[str, pl.DataType], ...]
 
 
 class Evaluator:
     """Evaluates some expressions on each batch. A bare column is passed through untouched."""
 
     def __init__(self, expressions: Sequence[pl.Expr | None]) -> None:
-        self._bare = [e.meta.output_name() if e is not None and e.meta.is_column() else None for e in expressions]
-        self._computed = {str(at): e for at, e in enumerate(expressions) if e is not None and not e.meta.is_column()}
-        self._inputs = sorted({name for e in self._computed.values() for name in e.meta.root_names()})
-        self._exact = functools.cache(self._rewritten)
-
-    def _rewritten(self, dtypes: tuple[pl.DataType, ...]) -> list[pl.Expr]:
-        schema = dict(zip(self._inputs, dtypes, strict=True))
-        return [exact(expression, schema).alias(name) for name, expression in self._computed.items()]
+        self._formulas = [None if expression is None else _Formula(expression) for expression in expressions]
 
     def __call__(self, batch: Batch) -> list[Values | None]:
-        results: dict[str, pl.Series] = {}
-        if self._computed:
-            frame = pl.DataFrame([_operand(batch.columns[name]).alias(name) for name in self._inputs])
-            for series in evaluated(frame, self._exact(tuple(frame.dtypes))):
-                results[series.name] = series if len(series) == batch.rows else series.new_from_index(0, batch.rows)
-        found = [batch.columns[name] if name else results.get(str(at)) for at, name in enumerate(self._bare)]
-        return [values.series() if isinstance(values, TimeColumn) else values for values in found]
+        operands = functools.cache(lambda name: _operands(name, batch.columns[name]))
+        return [None if formula is None else formula.values(batch, operands) for formula in self._formulas]
 
 
-def _operand(values: Values) -> pl.Series:
-    """Trailing zeros would use up a product's digits."""
-    return as_series(values.trimmed() if isinstance(values, DecimalColumn) else values)
+class _Formula:
+    """A row's result is exact if that row alone fits 38 digits, and else a float. Its batch has no say."""
+
+    def __init__(self, expression: pl.Expr) -> None:
+        self._inputs = sorted(set(expression.meta.root_names()))
+        self._is_bare = expression.meta.is_column()
+        self._exact = functools.cache(lambda fields: exact(expression, dict(fields)))
+        self._overflowing = functools.cache(lambda fields, floats: overflowing(expression, dict(fields), dict(floats)))
+
+    def values(self, batch: Batch, operands: Callable[[str], list[pl.Series]]) -> Values:
+        columns = {name: batch.columns[name] for name in self._inputs}
+        if self._is_bare:
+            (values,) = columns.values()
+            return values.series() if isinstance(values, TimeColumn) else values
+        result: Values | None = None
+        if not any(isinstance(values, ScientificColumn) for values in columns.values()):
+            with contextlib.suppress(TooManyDigitsError):
+                result = self._on(pl.DataFrame([one for name in columns for one in operands(name)]), batch.rows)
+        result = self._by_places(Batch(batch.rows, columns)) if result is None else result
+        if isinstance(result, pl.Series) and result.dtype == Timestamp.dtype and _lacks_zones(columns.values()):
+            return TimeColumn(result, None).series()
+        return result
+
+    def _on(self, frame: pl.DataFrame, rows: int) -> pl.Series:
+        try:
+            expression = self._exact(_fields(frame))
+        except pl.exceptions.PolarsError as problem:
+            raise expression_failure(problem) from None
+        series = evaluated(frame, [expression]).to_series()
+        return series if len(series) == rows else series.new_from_index(0, rows)
+
+    def _by_places(self, batch: Batch) -> Values:
+        """Evaluate apart the rows whose numbers have the same places."""
+        exacts = {name: numbers.normalised(values) for name, values in batch.columns.items() if _has_places(values)}
+        if not exacts or not batch.rows:
+            raise TooManyDigitsError
+        others = [
+            one for name, values in batch.columns.items() if name not in exacts for one in _operands(name, values)
+        ]
+        fits = np.logical_and.reduce([numbers.fit_alone(values) for values in exacts.values()])
+        places = [np.where(fits, (-values.exponents).clip(0), _FLOATS) for values in exacts.values()]
+
+        def frame(rows: np.ndarray, as_floats: bool) -> pl.DataFrame:
+            parts = {name: values.gather(rows) for name, values in exacts.items()}
+            if not as_floats:
+                parts = {name: numbers.at_one_scale(part.digits, -part.exponents) for name, part in parts.items()}  # type: ignore[misc]
+            return pl.DataFrame(
+                [*(one.gather(rows) for one in others), *(p.series().alias(n) for n, p in parts.items())]
+            )
+
+        pieces, inexact = [], [np.flatnonzero(~fits)]
+        for scales, rows in rows_by(places):
+            if _FLOATS in scales:
+                continue
+            decimals = frame(rows, as_floats=False)
+            try:
+                pieces.append((rows, self._on(decimals, len(rows))))
+            except TooManyDigitsError:
+                if not any(scales):  # whole numbers are exact or an error
+                    raise
+                floats = decimals.cast(dict.fromkeys(exacts, pl.Float64))
+                test = self._overflowing(_fields(decimals), _fields(floats))
+                beyond = np.broadcast_to(evaluated(floats, [test]).to_series().to_numpy(), len(rows))
+                inexact.append(rows[beyond])
+                if not beyond.all():
+                    pieces.append((rows[~beyond], self._on(decimals.filter(~beyond), int((~beyond).sum()))))
+        if len(rows := np.concatenate(inexact)):
+            pieces.append((rows, self._on(frame(rows, as_floats=True), len(rows))))
+        schema = {one.name: one.dtype for one in others} | dict.fromkeys(exacts, pl.Decimal(DIGITS, 0))
+        return _joined(pieces, dtype_of(self._exact(tuple(schema.items())), schema))
+
+
+def _fields(frame: pl.DataFrame) -> Fields:
+    return tuple(frame.schema.items())
+
+
+def _has_places(values: Values) -> bool:
+    return isinstance(values, ScientificColumn) or (isinstance(values, DecimalColumn) and values.places is not None)
+
+
+def _lacks_zones(columns: Iterable[Values]) -> bool:
+    """Whether all the times were written without an offset, and no zone was given."""
+    times = [as_series(values) for values in columns if isinstance(values, TimeColumn | pl.Series)]
+    zones = [series.dtype.time_zone for series in times if isinstance(series.dtype, pl.Datetime)]
+    return bool(zones) and not any(zones)
+
+
+def _operands(name: str, values: Values) -> list[pl.Series]:
+    """A column as expressions take it. Trailing zeros would use up a product's digits."""
+    if isinstance(values, TimeColumn):
+        offsets = pl.zeros(len(values.instants), pl.Int64, eager=True) if values.offsets is None else values.offsets
+        return [values.instants.alias(name), offsets.fill_null(0).alias(offset_column(name))]
+    return [as_series(values.trimmed() if isinstance(values, DecimalColumn) else values).alias(name)]
+
+
+def _joined(pieces: list[tuple[np.ndarray, pl.Series]], dtype: pl.DataType) -> Values:
+    """The results for some rows each, as one column. `dtype` is the type that the expression has on decimals."""
+    rows = np.concatenate([rows for rows, _ in pieces])
+    order = np.empty_like(rows)
+    order[rows] = np.arange(len(rows))
+    if not dtype.is_decimal():
+        return pl.concat([series.cast(dtype) for _, series in pieces], rechunk=True).gather(order)
+    parts = [numbers.scientific(series) for _, series in pieces]
+    digits = pl.concat([part.digits.cast(pl.Int128) for part in parts], rechunk=True).gather(order)
+    return numbers.at_one_scale(narrowed(digits), -np.concatenate([part.exponents for part in parts])[order])
 
 
 def evaluated(frame: pl.DataFrame, expressions: list[pl.Expr]) -> pl.DataFrame:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from pipelines.errors import TooManyDigitsError
 from pipelines.expressions.decimals import scale_of
 from pipelines.kernels import spelt_numbers as spelt
 from pipelines.limits import DIGITS
@@ -73,12 +75,37 @@ def typed(series: pl.Series) -> Numbers:
     return DecimalColumn(narrowed(series.to_physical()), scale_of(series.dtype))
 
 
-def scientific(floats: pl.Series) -> ScientificColumn:
-    """Finite floats by their shortest spellings."""
+def scientific(series: pl.Series) -> ScientificColumn:
+    """Decimals as they are, and floats by their shortest spellings."""
+    if not series.dtype.is_float():
+        return ScientificColumn(narrowed(series.to_physical()), np.full(len(series), -scale_of(series.dtype), np.int16))
+    if series.is_infinite().any():
+        raise TooManyDigitsError
+    floats = series.fill_nan(None)
     parts = floats.cast(pl.String).str.extract_groups(r"^(-?\d+)\.?(\d*?)0*(?:e(.+))?$").struct.unnest()
     whole, fraction, exponent = parts.get_columns()
     exponents = exponent.cast(pl.Int16).fill_null(0) - fraction.str.len_bytes().cast(pl.Int16).fill_null(0)
     return ScientificColumn(narrowed((whole + fraction).cast(pl.Int128)), exponents.to_numpy())
+
+
+def normalised(numbers: Any) -> ScientificColumn:
+    """A DecimalColumn or a ScientificColumn, with no trailing zeros among its digits."""
+    digits = numbers.digits
+    exponents = numbers.exponents if isinstance(numbers, ScientificColumn) else np.int16(-numbers.places)
+    for step in (32, 16, 8, 4, 2, 1):
+        if 10**step <= magnitude(digits):
+            unit = pl.Series([10**step], dtype=digits.dtype)
+            shorter = digits // unit
+            divisible = (shorter * unit == digits).fill_null(False)
+            digits = narrowed(shorter.zip_with(divisible, digits))
+            exponents = exponents + divisible.to_numpy() * np.int16(step)
+    return ScientificColumn(digits, exponents * (digits != 0).fill_null(False).to_numpy())
+
+
+def fit_alone(numbers: ScientificColumn) -> np.ndarray:
+    """Which numbers could be a Decimal."""
+    limits = _POWERS.gather(DIGITS - numbers.exponents.clip(0, DIGITS))
+    return (numbers.digits.cast(pl.Int128).abs() < limits).fill_null(True).to_numpy() & (numbers.exponents >= -DIGITS)
 
 
 def checked(

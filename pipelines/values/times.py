@@ -35,7 +35,6 @@ def proven_date_order(cells: Sequence[str]) -> str | None:
 
 def by_pattern(cells: pl.Series, pattern: str) -> np.ndarray:
     """As the kernel's output, for a strptime pattern."""
-    pattern = pattern.replace(".%f", "%.f")  # to Polars, %f counts nanoseconds
     instants = wall = cells.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
     if _ZONE_FIELD.search(pattern):
         wall = cells.str.to_datetime(_ZONE_FIELD.sub("", pattern), time_unit="us", strict=False, exact=False)

@@ -165,8 +165,8 @@ def test_numbers_beyond_a_sample_of_words_still_compare_as_numbers(table):
 
 def test_amounts_with_units_never_rank_as_text(table):
     for flags in ({"where": ["a > b"]}, {"max": ["a"]}):
-        with pytest.raises(pipelines.TallyflowError, match=r"orders.csv:2: a '\$10' is not a number"):
-            table("a,b\n$10,$9\n", **flags)
+        with pytest.raises(pipelines.TallyflowError, match=r"orders.csv:2: a '10 kg' is not a number"):
+            table("a,b\n10 kg,9 kg\n", **flags)
 
 
 @pytest.mark.parametrize(

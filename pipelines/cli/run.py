@@ -67,7 +67,7 @@ def run_and_show(request: Request, arguments: argparse.Namespace | None = None, 
 
     with _progress_bar(request.job.name) as progress:
         result = stages.run(request, progress) if publish else _answer(request, progress)
-    show(result, arguments and arguments.format)
+    show(result, arguments.format if arguments else None)
 
 
 def _answer(request: Request, progress: stages.Progress) -> Result:

@@ -6,7 +6,7 @@ import argparse
 
 from pipelines.errors import UsageError, printable
 from pipelines.model.job import Job
-from pipelines.workspace.catalog import all_jobs
+from pipelines.workspace.catalog import all_jobs, stray_settings
 from pipelines.workspace.settings import Workspace
 
 
@@ -15,9 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    jobs = dict(sorted(all_jobs(Workspace.find()).items()))
+    workspace = Workspace.find()
+    jobs = dict(sorted(all_jobs(workspace).items()))
     width = max(map(len, jobs))
     for name, job in jobs.items():
         print(printable(f"{name:{width}}  {job.description if isinstance(job, Job) else '(does not load)'}".rstrip()))
-    if mistakes := [str(job) for job in jobs.values() if not isinstance(job, Job)]:
+    if mistakes := [str(job) for job in jobs.values() if not isinstance(job, Job)] + stray_settings(workspace):
         raise UsageError("\n".join(mistakes))

@@ -11,8 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pipelines.errors import InputError, UsageError
-
-_NAME = "<stdin>"
+from pipelines.sources.trees import STANDARD_INPUT
 
 
 @contextlib.contextmanager
@@ -26,7 +25,7 @@ def standard_input(arguments: argparse.Namespace) -> Iterator[None]:
     if sys.stdin is None or sys.stdin.isatty():
         raise UsageError("the input - is standard input, and nothing is piped in")
     with staging_folder(Path(tempfile.gettempdir())) as folder:
-        path = str(folder / _NAME)
+        path = str(folder / STANDARD_INPUT)
         try:
             with open(path, "wb") as file:
                 shutil.copyfileobj(sys.stdin.buffer, file, 2**20)

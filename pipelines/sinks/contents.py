@@ -7,12 +7,10 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 
 from pipelines.errors import UsageError, excerpt
-from pipelines.sources.storage import RUN_FOLDER, SUCCESS, redacted
+from pipelines.sources.storage import EXTRAS, RESULT, RUN_FOLDER, SUCCESS, SUMMARY, redacted
 
-EXTRAS = "_report"
-SUMMARY = f"{EXTRAS}/summary.json"
 CSV = f"{EXTRAS}/result.csv"
-PARQUET = f"{EXTRAS}/result.parquet"
+PARQUET = RESULT
 REJECTS = f"{EXTRAS}/rejects.csv"
 REPORT = f"{EXTRAS}/report.html"
 _EXTRA_FILES = (SUMMARY, CSV, PARQUET, REJECTS, REPORT)

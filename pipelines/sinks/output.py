@@ -8,13 +8,14 @@ from __future__ import annotations
 import os
 
 from pipelines.errors import UsageError, printable
+from pipelines.model.options import lookup_parts
 from pipelines.model.result import Result
 from pipelines.sinks import contents, database
 from pipelines.sinks.local import LocalFolder
 from pipelines.sinks.parts import MOST_PARTS
 from pipelines.sinks.remote import RemoteFolder
 from pipelines.sinks.single_file import SingleFile, is_single_file
-from pipelines.sources.listing import would_read
+from pipelines.sources.listing import find_files, would_read
 from pipelines.sources.manifest import Manifest
 from pipelines.sources.storage import is_url, local_path, redacted
 from pipelines.workspace.request import Request
@@ -66,7 +67,11 @@ def _refuse_losing_input(request: Request, manifest: Manifest) -> None:
     location = _location(request)
     path = request.storage.locate(location)[1] if is_url(location) else os.path.realpath(local_path(location))
     inside = path.rstrip("/") + "/"
-    for file in manifest.files:
+    lookups = [
+        *(os.fspath(lookup.path) for lookup in request.job.lookups),
+        *(lookup_parts(t)[0] for t in request.options.lookup),
+    ]
+    for file in [*manifest.files, *find_files(lookups, request.storage).files]:
         if f"{file.path}/".startswith(inside) and bool(file.store) == is_url(location):
             verb = "is" if file.path == path else "holds"
             raise contents.refusal(location, f"it {verb} the input {printable(file.name)}. Pass another --output")

@@ -18,9 +18,8 @@ from pipelines.sinks import contents
 from pipelines.sinks.files import write_files
 from pipelines.sinks.remote_lock import turn
 from pipelines.sinks.staging import staging_folder
-from pipelines.sources.storage import SUCCESS, Storage, redacted
+from pipelines.sources.storage import PUBLISHING, SUCCESS, Storage, redacted
 
-WORK = "_publishing"
 _ABANDONED_AFTER = timedelta(days=1)
 
 
@@ -40,13 +39,13 @@ class RemoteFolder:
         """Only writing shows whether the bucket is there and may be written to."""
         if "/" in self._path and self._system.isfile(self._path):
             raise contents.refusal(self._shown, "it is a file, not a folder. Pass another --output")
-        self._system.pipe_file(f"{self._path}/{WORK}/probe", b"")
+        self._system.pipe_file(f"{self._path}/{PUBLISHING}/probe", b"")
         with contextlib.suppress(FileNotFoundError):
-            self._system.rm_file(f"{self._path}/{WORK}/probe")
+            self._system.rm_file(f"{self._path}/{PUBLISHING}/probe")
 
     def replace(self, result: Result) -> str:
-        output, new, old = self._path, f"{self._path}/{WORK}/new", f"{self._path}/{WORK}/old"
-        with _written(result) as written, turn(self._system, f"{output}/{WORK}/claims") as self._confirm_turn:
+        output, new, old = self._path, f"{self._path}/{PUBLISHING}/new", f"{self._path}/{PUBLISHING}/old"
+        with _written(result) as written, turn(self._system, f"{output}/{PUBLISHING}/claims") as self._confirm_turn:
             contents.refuse_foreign(self._shown, self._foreign_name(output))
             self._tidy(new, old)
             try:
@@ -128,7 +127,7 @@ class RemoteFolder:
         for name in self._listed(folder):
             if name == f"{contents.EXTRAS}/":
                 yield from (name + extra for extra in self._listed(f"{folder}/{contents.EXTRAS}"))
-            elif name != f"{WORK}/":
+            elif name != f"{PUBLISHING}/":
                 yield name
 
     def _listed(self, folder: str) -> list[str]:

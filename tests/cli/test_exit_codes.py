@@ -45,6 +45,12 @@ def test_a_wrong_flag_gets_one_line(command):
     assert "secret" not in command("jobs", "postgresql://me:secret@127.0.0.1/shop")[2]
 
 
+def test_settings_for_no_job_are_named(command):
+    Path("tallyflow.toml").write_text("[jobs.averge]\nkeep = 2\n")
+    status, listed, said = command("jobs")
+    assert (status, "cricket" in listed, "averge" in said) == (2, True, True)
+
+
 def test_the_version(command):
     assert command("--version") == (0, f"tallyflow {importlib.metadata.version('tallyflow')}\n", "")
 

@@ -113,6 +113,12 @@ def test_never_over_an_input(source, output, cause):
     assert snapshot(".") == before
 
 
+def test_never_over_a_lookup():
+    Path("classes.csv").write_text("name,class\nLisi,1\n")
+    with pytest.raises(UsageError, match="it is the input classes"):
+        pipelines.run("average", "scores", output="classes.csv", lookup="classes.csv ON name")
+
+
 def test_a_closing_slash_asks_for_a_folder(command):
     assert "r.csv/_report/report.html" in command("run", "average", "scores", "--output", "r.csv/")[2]
 

@@ -49,8 +49,8 @@ def markup_of(book: bytes, sheet: str) -> Markup:
     if book.startswith(OLE):
         from python_calamine import CalamineWorkbook
 
-        opened = CalamineWorkbook.from_filelike(io.BytesIO(book), load_merged_cells=True)
-        ranges = opened.get_sheet_by_name(sheet).merged_cell_ranges or []
+        opened = CalamineWorkbook.from_filelike(io.BytesIO(book))
+        ranges = opened.get_sheet_by_name(sheet, load_merged_cells=True).merged_cell_ranges or []
         return Markup(book, [Merge(column, first, last) for (first, column), (last, _) in ranges])
     with zipfile.ZipFile(io.BytesIO(book)) as archive:
         return (_ods if "content.xml" in archive.namelist() else _xlsx)(Markup(book), archive, sheet)

@@ -21,8 +21,8 @@ from pipelines.execution.graph import Reduction
 from pipelines.execution.planning import plan_blocks
 from pipelines.execution.summary import summarize
 from pipelines.formats.account import Account
-from pipelines.formats.binding import Binder
 from pipelines.formats.context import Plan
+from pipelines.formats.lookups import make_plan
 from pipelines.model.result import Result
 from pipelines.model.summary import Summary
 from pipelines.sources.block import Block
@@ -33,9 +33,7 @@ from pipelines.workspace.request import Request
 def reduce_manifest(request: Request, manifest: Manifest, progress: Callable[[int, int], None]) -> Result:
     began, started = time.perf_counter(), datetime.now(UTC)
     job, options = request.job, request.options
-    if not job.mapper:
-        Binder(job, options.columns)  # a wrong --columns needs no cluster to fail
-    plan = Plan(job, options, request.storage)
+    plan = make_plan(job, options, request.storage)
     plan_fingerprint = fingerprint(plan) if options.cache else None
     cache = Cache(request.cache, plan, plan_fingerprint) if plan_fingerprint else None
     plan = dataclasses.replace(plan, options=dataclasses.replace(options, cache=cache is not None))

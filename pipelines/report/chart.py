@@ -137,7 +137,7 @@ def _line(title: str, labels: pl.Series, days: pl.Series, values: pl.Series) -> 
     ticks: list[tuple[float, str]] = []
     gap = max(18, 1.8 * len(series["label"][0]))  # room for a label
     for x, label in series.select("x", "label").gather_every(max(1, len(series) // 100)).rows():
-        if not ticks or (x - ticks[-1][0] >= gap and x <= 100 - gap):
+        if not ticks or (x - ticks[-1][0] >= gap and x <= 100 - 1.2 * gap):
             ticks.append((round(x, 2), label))
     points = [(round(x, 2), axis.at(y)) for x, y in drawn.select("x", "value").rows()]
     return Chart("line", title, points=points, x_ticks=[*ticks, (100, series["label"][-1])], y_ticks=axis.ticks())

@@ -68,7 +68,7 @@ def _refuse_losing_input(request: Request, manifest: Manifest) -> None:
     path = request.storage.locate(location)[1] if is_url(location) else os.path.realpath(local_path(location))
     inside = path.rstrip("/") + "/"
     lookups = [
-        *(os.fspath(lookup.path) for lookup in request.job.lookups),
+        *(str(lookup.path) for lookup in request.job.lookups),
         *(lookup_parts(t)[0] for t in request.options.lookup),
     ]
     for file in [*manifest.files, *find_files(lookups, request.storage).files]:

@@ -8,8 +8,10 @@ import polars as pl
 
 from pipelines.formats.context import BlockContext, Plan
 from pipelines.formats.delimited.reader import Delimited
+from pipelines.formats.json.reader import Json
 from pipelines.formats.mapper import Mapper
 from pipelines.formats.parquet import Parquet, stored_types
+from pipelines.formats.pattern import Pattern
 from pipelines.formats.protocol import Format
 from pipelines.formats.results import EarlierResult
 from pipelines.formats.workbook import Workbook
@@ -25,6 +27,8 @@ FORMATS: tuple[type[Format], ...] = (
     Parquet,
     Workbook,
     Mapper,
+    Pattern,
+    Json,
     Delimited,
 )
 

@@ -1,0 +1,158 @@
+import gzip
+import json
+from collections import defaultdict
+from decimal import Decimal as D
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from pipelines import Count, Job, Number, Sum, Text
+from pipelines.formats.json import documents, reader
+
+COSTS = Job(
+    name="costs",
+    columns={"user.plan": Text(), "cost": Number()},
+    key="user.plan",
+    measures={"records": Count(), "sum": Sum("cost")},
+)
+PLANS = ["pro", "null", 'say "hi"', "back\\slash\\", "}, {", "[", "two\nlines", "é李🙂", "a,b"]
+FORMS = {
+    "a.jsonl": lambda records: "".join(f"{json.dumps(record)}\n" for record in records),
+    "windows.log": lambda records: "\ufeff" + " \r\n\r\n".join(json.dumps(r, ensure_ascii=False) for r in records),
+    "array.json": json.dumps,
+    "indented": lambda records: "\ufeff\n" + json.dumps(records, indent=2) + "\n\n",
+    "objects.json": lambda records: "\n".join(json.dumps(record, indent=1) for record in records),
+    "together.txt": lambda records: "".join(map(json.dumps, records)),
+}
+
+
+def events(random, count):
+    for _ in range(count):
+        user = random.choice([None, "guest", [], *[{"plan": random.choice(PLANS), "age": {"years": 3}}] * 9])
+        fields = [("user", user), ("cost", random.choice([None, random.randrange(-999, 999) / 8, "2.5"]))]
+        fields += [("items", [{"cost": 1000}, {"plan": random.choice(PLANS)}]), (f"k{random.randrange(30)}", 1)]
+        yield dict(random.sample(fields, random.choice([2, 4, 4, 4])))
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr(documents, "CHUNK_BYTES", 700)
+    monkeypatch.setattr(reader.Json, "batch_bytes", 3000)
+
+
+@pytest.mark.parametrize("name", FORMS)
+@pytest.mark.parametrize("packed", [False, True])
+def test_every_form_agrees_with_pythons_json(compute, small_batches, name, packed):
+    records, costs = list(events(Random(name), 200)), defaultdict(list)
+    for record in records:
+        user = record.get("user")
+        costs[user["plan"] if isinstance(user, dict) else ""].append(record.get("cost"))
+    expected = [(plan, len(some), sum(D(cost) for cost in some if cost)) for plan, some in sorted(costs.items())]
+    text = FORMS[name](records).encode()
+    files = {f"{name}.gz": gzip.compress(text)} if packed else {name: text}
+    assert compute(COSTS, files, block_size=9000).table.rows() == expected
+
+
+@pytest.mark.parametrize(
+    ("costs", "total"),
+    [
+        (["0.1", "0.2", '"0.3"'], D("0.6")),
+        (["123456789012345678901234567890", "0.00000001"], D("123456789012345678901234567890.00000001")),
+        (["1E2", "-25e-1", "true", "false"], D("98.5")),
+        (["NaN", "null", '""', '"NA"', '"\\u0037"'], 7),
+    ],
+)
+def test_numbers_are_read_as_they_are_written(compute, costs, total):
+    lines = "".join(f'{{"user.plan": "x", "cost": {cost}, "unused": -Infinity}}\n' for cost in costs)
+    assert compute(COSTS, lines).table.rows() == [("x", len(costs), total)]
+
+
+def test_a_decimal_comma_is_about_quoted_numbers_only(compute):
+    lines = '{"user.plan": 1.5, "cost": 1.234}\n{"user.plan": 1.5, "cost": "1.000,5"}\n'
+    assert compute(COSTS, lines, decimal="comma").table.rows() == [("1.5", 2, D("1001.734"))]
+
+
+@pytest.mark.parametrize("block_size", [None, 5000])
+def test_a_spelling_that_comes_late_is_read_and_the_exact_one_goes_first(compute, small_batches, block_size):
+    early = '{"user": {"plan": "a"}, "cost": 1, "Cost": 1000}\n' * 300
+    late = '{"User": {"Plan": "b"}, "COST": 2}\n{"user_plan": "b", "_cost": 1000, "q\\"": 1}\n'
+    assert compute(COSTS, early + late, block_size=block_size).table.rows() == [("a", 300, 300), ("b", 2, 2)]
+
+
+def test_keys_that_never_repeat(compute):
+    lines = "".join(f'{{"id{n}": 0, "user": {{"plan": "a", "id{n}": 0}}, "cost": 1}}\n' for n in range(3000))
+    assert compute(COSTS, lines).table.rows() == [("a", 3000, 3000)]
+
+
+BAD = {
+    '{"cost": 3,': "not valid JSON",
+    '"user": {}}': "not a JSON object",
+    '{"cost": 1} {"cost": 1}': "trailing characters",
+    "[1]": "not a JSON object",
+    '{"cost": "ten"}': "'ten' is not a number",
+    '{"cost": Infinity}': "is not a number",
+    '{"user": {"plan": ["a"]}}': "holds an object or a list",
+    '{"user": {"plan": "caf\udce9"}}': "--encoding",
+    '{"a": ' + "[" * 5000 + "]" * 5000 + "}": "nested too deeply",
+}
+
+
+@pytest.mark.parametrize("block_size", [None, 100])
+def test_each_bad_line_is_a_reject_with_its_number(compute, block_size):
+    good = '{"user": {"plan": "a"}, "cost": 1, "unused": "\udce9"}'
+    content = "\n".join([good, "", *BAD, good]).encode(errors="surrogateescape")
+    result = compute(COSTS, {"a.jsonl": content}, max_rejects=len(BAD), block_size=block_size and len(content) // 4)
+    assert result.table.rows() == [("a", 2, 2)]
+    assert result.rejects["line"].to_list() == list(range(3, 3 + len(BAD)))
+    for reason, words in zip(result.rejects["reason"], BAD.values(), strict=True):
+        assert words in reason
+
+
+def test_a_bad_element_names_the_line_where_it_starts(compute, small_batches):
+    good = {"user": {"plan": "a"}, "cost": 1}
+    text = json.dumps([*[good] * 50, {"cost": "ten"}, 7, good], indent=1)
+    result = compute(COSTS, {"a.json": text}, max_rejects=2)
+    assert result.table.rows() == [("a", 51, 51)]
+    assert [text.split("\n")[line - 1] for line in result.rejects["line"]] == [" {", " 7,"]
+    assert result.rejects["line"][0] == 2 + 50 * 6
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('[{"cost": 1},\n{"cost": 2}', "a.json:2: it is cut short"),
+        ('[{"cost": 1},\n', "it is cut short"),
+        ('[{"cost": 1}]\n[{"cost": 2}]', "a.json:2: there is more after the end of its array"),
+        ('[{"cost": 1} {"cost": 2}]', "not valid JSON"),
+        ('{\n"cost": 1}\n{"cost": ', "a.json:3: it is cut short"),
+        ("[ ]", "no records"),
+        ('[{"cost": "' + "x" * 2**25, "longer than the limit"),
+    ],
+    ids=range(7),
+)
+def test_a_broken_document_stops_the_run(refusal, text, said):
+    assert said in refusal(COSTS, {"a.json": text})
+
+
+def test_a_field_must_be_in_some_record_of_the_run(compute, refusal):
+    files = {"a.jsonl": '{"user": {"plan": "a"}, "coast": 1}\n'}
+    assert "no record has the field 'cost' (did you mean 'coast'" in refusal(COSTS, files)
+    assert compute(COSTS, files | {"b.jsonl": '{"cost": 2}\n'}).table.rows() == [("", 1, 2), ("a", 1, None)]
+
+
+def test_group_finds_fields_wherever_they_first_appear(folder, command):
+    source = folder({"a.log": '{"tags": [], "n": 1}\n' * 5000 + '{"tags": [], "n": 1, "late": {"tip": 2}}\n'})
+    for flags, wanted in [(["--count"], "5001\n"), (["--sum", "late.tip"], "2\n")]:
+        status, _, said = command("group", source, *flags, "--output", "out")
+        assert status == 0, said
+        assert Path("out/part-r-00000").read_text() == wanted
+
+
+def test_a_table_whose_first_cell_is_json_is_a_table(compute):
+    assert compute(COSTS, '{"a": 1}\t5\n{"a": 1}\t6\n').table.rows() == [('{"a": 1}', 2, 11)]
+
+
+def test_another_encoding(compute):
+    content = '{"user": {"plan": "é"}, "cost": 1}\n'.encode("utf-16")
+    assert compute(COSTS, content, encoding="utf-16").table.rows() == [("é", 1, 1)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 
+import numpy as np
 import polars as pl
 
 from pipelines.errors import UsageError, printable
@@ -12,6 +13,7 @@ from pipelines.formats.context import Plan
 from pipelines.formats.frames import headings_of
 from pipelines.formats.scanning.scanner import Scan
 from pipelines.formats.scanning.text_format import TextFormat
+from pipelines.kernels.cuts import CR
 from pipelines.sources.manifest import SourceFile
 from pipelines.sources.streams import Content
 from pipelines.values.batch import Batch
@@ -41,8 +43,8 @@ class Pattern(TextFormat):
 
     def batch(self, scan: Scan) -> Batch:
         context, options = self.context, self.context.plan.options
-        lines, valid = decoded(scan.text, scan.cuts[scan.records] + 1, scan.cuts[scan.records + 1])
-        lines = lines.str.strip_suffix("\r").str.strip_prefix("\ufeff")
+        starts, ends = scan.cuts[scan.records] + 1, scan.cuts[scan.records + 1]
+        lines, valid = decoded(scan.text, starts, np.maximum(starts, ends - (scan.text[ends - 1] == CR)))
         is_record = lines.str.contains(r"\S")
         if options.comment not in (None, "none"):
             is_record &= ~lines.str.starts_with(options.comment)

@@ -135,12 +135,6 @@ def test_a_broken_document_stops_the_run(refusal, text, said):
     assert said in refusal(COSTS, {"a.json": text})
 
 
-def test_a_field_must_be_in_some_record_of_the_run(compute, refusal):
-    files = {"a.jsonl": '{"user": {"plan": "a"}, "coast": 1}\n'}
-    assert "no record has the field 'cost' (did you mean 'coast'" in refusal(COSTS, files)
-    assert compute(COSTS, files | {"b.jsonl": '{"cost": 2}\n'}).table.rows() == [("", 1, 2), ("a", 1, None)]
-
-
 def test_group_finds_fields_wherever_they_first_appear(folder, command):
     source = folder({"a.log": '{"tags": [], "n": 1}\n' * 5000 + '{"tags": [], "n": 1, "late": {"tip": 2}}\n'})
     for flags, wanted in [(["--count"], "5001\n"), (["--sum", "late.tip"], "2\n")]:

@@ -1,12 +1,26 @@
+import bz2
 import io
+import os
+import re
 from datetime import UTC, date, datetime
 from decimal import Decimal as D
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import pipelines
 from pipelines import Count, Date, Job, Max, Number, Sum, TallyflowError, Text
+from pipelines.formats.context import BlockContext
+from pipelines.formats.lookups import make_plan
+from pipelines.formats.registry import column_types, read_block
+from pipelines.model.options import Options
+from pipelines.sources.block import Block
+from pipelines.sources.listing import list_inputs
+from pipelines.sources.storage import Storage
+from tests.sources.s3 import bucket, s3_server  # noqa: F401
 
 JOB = Job(name="sums", columns={"shop": Text(), "amount": Number()}, key="shop", measures={"sum": Sum("amount")})
 
@@ -99,3 +113,73 @@ def test_totals_rows_follow_the_rule_for_text(folder, block_size):
     assert skipped.summary["records"] == {"read": 3, "used": 2, "filtered": 0, "rejected": 1}
     kept = pipelines.compute(JOB, source, block_size=block_size, totals="keep", max_rejects=2)
     assert kept.table.rows() == [("TOTAL:", 3), ("x", 3)]
+
+
+def written(table, **options):
+    pq.write_table(pa.table(table), buffer := io.BytesIO(), **options)
+    return buffer.getvalue()
+
+
+@pytest.fixture(scope="module")
+def large():
+    """24 MB, of which the job needs a third. Its text is coded anew in each row group."""
+    random, rows = np.random.default_rng(0), 1_000_000
+    shops, amounts = np.sort(random.integers(0, 40, rows)), random.integers(-(2**62), 2**62, rows)
+    names = pl.Series([f"shop {n:02}" for n in range(40)]).gather(shops)
+    table = {"unused": random.random(rows), "shop": names.to_arrow(), "more": random.random(rows), "amount": amounts}
+    sums = [(f"shop {n:02}", sum(amounts[shops == n].tolist())) for n in range(40)]
+    return written(table, row_group_size=300_000, compression="none"), sums
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "000000_0"])
+@pytest.mark.parametrize("block_size", [None, "5MB"])
+def test_a_large_file_with_or_without_an_ending(folder, large, name, block_size):
+    assert pipelines.compute(JOB, folder({name: large[0]}), block_size=block_size).table.rows() == large[1]
+
+
+def test_only_the_needed_chunks_leave_the_store(bucket, large):  # noqa: F811
+    content, sums = large
+    bucket.put({"a.parquet": content})
+    assert pipelines.compute(JOB, f"{bucket.url}/a.parquet", block_size="15MB").table.rows() == sums
+    spans = [re.findall(r"\d+", span) for method, _, span in bucket.requests if method == "GET" and span]
+    assert len(spans) <= 2 * 4 + 2  # two chunks of each row group, and the footer for each block
+    assert sum(int(last) - int(first) for first, last in spans) < 0.36 * len(content)
+
+
+def test_a_file_that_is_being_read_is_neither_locked_nor_mapped(folder, large):
+    path = folder({"a.parquet": large[0]}) / "a.parquet"
+    block = Block(tuple(list_inputs([str(path)], Storage()).files))
+    batches = read_block(BlockContext(make_plan(JOB, Options(), Storage()), block))
+    next(batches)
+    os.close(os.open(path, os.O_WRONLY | os.O_TRUNC | os.O_NONBLOCK))  # which a lease would refuse
+    with pytest.raises(TallyflowError, match="it changed while"):
+        list(batches)
+
+
+def test_fields_of_structs(compute):
+    orders = [{"shop": {"name": "x"}, "amount": 1}, None, {"shop": None, "amount": 2}] * 5000
+    columns = {"shop": Text(aliases=["order.shop.name"]), "order.amount": Number(), "a.b": Number()}
+    job = Job(name="sums", columns=columns, key="shop", measures={"sum": Sum("order.amount"), "b": Sum("a.b")})
+    content = written({"order": orders, "a.b": [1] * len(orders)})
+    assert compute(job, {"a.parquet": content}).table.rows() == [("", 10_000, 10_000), ("x", 5000, 5000)]
+
+
+def test_a_packed_file_and_one_named_for_its_codec(compute):
+    content = parquet(shop=["x"], amount=[1])
+    assert compute(JOB, {"a.parquet.bz2": bz2.compress(content), "b.parquet.snappy": content}).table.rows() == [
+        ("x", 2)
+    ]
+
+
+def test_sparks_times_do_not_wrap(compute):
+    job = Job(name="days", columns={"day": Date()}, measures={"last": Max("day")})
+    content = written({"day": [datetime(9999, 12, 31)]}, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert compute(job, {"a.parquet": content}).table.item() == date(9999, 12, 31)
+
+
+def test_stored_types_are_told(folder):
+    columns = {"a": [{"b": b"x"}], "c": pa.array([D("1.5")], pa.decimal256(50, 1)), "d": [date(2025, 1, 2)]}
+    typed, text = list_inputs([str(folder({"a": written(columns), "b": "a\n1\n"}))], Storage()).files
+    plan = make_plan(JOB, Options(), Storage())
+    assert column_types(typed, plan) == {"a.b": pl.String, "c": pl.Decimal(38, 1), "d": pl.Date}
+    assert column_types(text, plan) == {}

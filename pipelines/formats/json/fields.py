@@ -22,6 +22,7 @@ Path = tuple[str, ...]
 
 # Keys may be data, such as ids. Past this many, a new one is noticed only if it is a column's exact name.
 _MOST_KEYS = 500
+_STEP_RECORDS = 1024  # their Python objects stay in the processor's cache
 _ABSENT = msgspec.Raw(b"")
 _ENCODER = msgspec.json.Encoder()
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -60,15 +61,22 @@ class Fields:
         self._paths: dict[str, list[Path]] = {name: [] for name in headings}
         self._decoders: dict[bool, msgspec.json.Decoder[Any]] = {}
         self._strict = self._knows_all = True
-        for heading in (heading for names in headings.values() for heading in names):
-            self._add((heading,))
-            self._add(tuple(heading.split(".")))
 
     def decode(self, text: bytes, starts: np.ndarray, ends: np.ndarray, whole_values: bool) -> Decoded:
         """The records text[start:end]. With `whole_values`, none of them can run on into the next."""
+        steps, failures = [], {}
+        for first in range(0, len(starts), _STEP_RECORDS):
+            some = slice(first, first + _STEP_RECORDS)
+            step = self._step(text, starts[some], ends[some], whole_values)
+            steps.append((step.cells, b"\n" * len(starts[some])))
+            failures |= {first + row: reason for row, reason in step.failures.items()}
+        names = {name for cells, _ in steps for name in cells}
+        return Decoded({name: b"".join(cells.get(name, absent) for cells, absent in steps) for name in names}, failures)
+
+    def _step(self, text: bytes, starts: np.ndarray, ends: np.ndarray, whole_values: bool) -> Decoded:
         failures: dict[int, str] = {}
         try:
-            rows = self._decoder().decode_lines(text) if whole_values else []
+            rows = self._decoder().decode_lines(memoryview(text)[starts[0] : ends[-1]]) if whole_values else []
         except _REFUSALS:
             rows = []
         if len(rows) != len(starts):
@@ -78,10 +86,9 @@ class Fields:
             found = [(path, lines) for path in paths if len(lines := self._lines(rows, path)) > len(rows)]
             if found:
                 cells[name] = _first_present([lines for _, lines in found])
-            is_exact = bool(found) and ".".join(found[0][0]) == self._headings[name][0]
-            complete = complete and is_exact and b"\n\n" not in b"\n" + found[0][1]
+            complete = complete and bool(found) and self._rank(name, found[0][0]) == 0 and _is_full(found[0][1])
         was_strict, self._strict = self._strict, not complete
-        return Decoded(cells, failures) if complete or was_strict else self.decode(text, starts, ends, whole_values)
+        return Decoded(cells, failures) if complete or was_strict else self._step(text, starts, ends, whole_values)
 
     def _one_by_one(self, records: list[bytes], failures: dict[int, str]) -> list[Any]:
         rows: list[Any] = []
@@ -105,18 +112,24 @@ class Fields:
     def _learn(self, record: bytes, above: Path) -> None:
         for key, value in _OBJECT.decode(record).items():
             path, is_object = (*above, key), memoryview(value)[:1] == b"{"
-            if len(self._attributes) < _MOST_KEYS or plain_heading("".join(path)) in self._plain:
-                self._add(path)
+            if len(self._attributes) >= _MOST_KEYS or _UNNAMEABLE.search(key):
+                self._stop_learning()
+                continue
+            self._add(path)
             if is_object and self._leads_on(path):
                 self._learn(value, path)
             elif len(self.seen) < _MOST_KEYS and plain_heading("".join(path)) not in self._plain:
                 self.seen.update(map(".".join, fields_of(value, path) if is_object else [path]))
 
+    def _stop_learning(self) -> None:
+        self._knows_all = False
+        for heading in (heading for names in self._headings.values() for heading in names):
+            if not _UNNAMEABLE.search(heading):
+                self._add((heading,))
+                self._add(tuple(heading.split(".")))
+
     def _add(self, path: Path) -> None:
         if path in self._attributes:
-            return
-        if _UNNAMEABLE.search("".join(path)):
-            self._knows_all = False
             return
         if len(path) > 1:
             self._add(path[:-1])
@@ -140,7 +153,7 @@ class Fields:
         return start not in self._plain and len(path) < 20 and any(plain.startswith(start) for plain in self._plain)
 
     def _decoder(self) -> msgspec.json.Decoder[Any]:
-        strict = self._strict and self._knows_all and len(self._attributes) < _MOST_KEYS
+        strict = self._strict and self._knows_all
         if strict not in self._decoders:
             self._decoders[strict] = msgspec.json.Decoder(self._struct((), strict))
         return self._decoders[strict]
@@ -164,8 +177,12 @@ class Fields:
         return _ENCODER.encode_lines(values)
 
 
+def _is_full(lines: bytes) -> bool:
+    return not lines.startswith(b"\n") and b"\n\n" not in lines
+
+
 def _first_present(columns: list[bytes]) -> bytes:
-    if len(columns) == 1 or b"\n\n" not in b"\n" + columns[0]:
+    if len(columns) == 1 or _is_full(columns[0]):
         return columns[0]
     rows = zip(*(lines.split(b"\n") for lines in columns), strict=True)
     return b"\n".join(next(filter(None, cells), b"") for cells in rows)

@@ -15,7 +15,7 @@ import polars as pl
 from pipelines import limits
 from pipelines.formats.binding import heading_of
 from pipelines.formats.context import BlockContext, Plan
-from pipelines.formats.json.documents import CHUNK_BYTES, Chunk, chunks
+from pipelines.formats.json.documents import Chunk, chunks
 from pipelines.formats.json.fields import Decoded, Fields, fields_of, finite
 from pipelines.formats.records import Records
 from pipelines.formats.scanning.scanner import Scan
@@ -41,7 +41,7 @@ class Json(TextFormat):
     endings = (".json", ".jsonl", ".ndjson")
     description = "JSON Lines"
     cost = 4
-    batch_bytes = CHUNK_BYTES  # its records are Python objects
+    batch_bytes = 2**23
 
     def __init__(self, context: BlockContext) -> None:
         super().__init__(context)

@@ -19,6 +19,7 @@ from pipelines.sources.block import Block
 from pipelines.sources.download import downloads
 from pipelines.sources.manifest import SourceFile
 from pipelines.sources.streams import Content, open_content
+from pipelines.sources.write_back import start_write_back
 from pipelines.values.batch import Batch
 
 # The first that recognises a file reads it.
@@ -47,6 +48,8 @@ def read_block(context: BlockContext) -> Iterator[Batch]:
     if not (wanted := list(filter(context.wants, block.files))):
         context.span.start, context.span.stop = block.start, block.stop
     for file, download in downloads(wanted, storage, block.stop, lambda file: file.extension not in Parquet.endings):
+        if context.plan.options.cache:
+            start_write_back(file)
         with open_content(file, storage, context.bytes_read, download) as content:
             format = _format_of(file, content, context.plan)
             if format not in readers:

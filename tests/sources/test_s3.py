@@ -12,7 +12,7 @@ import pytest
 import pipelines
 from pipelines import stages
 from pipelines.errors import InputError, TransientError, UsageError
-from pipelines.sinks.stored import good_runs, read_summary, read_table
+from pipelines.sinks.stored import good_runs, open_result, read_account
 from pipelines.sources import download
 from pipelines.sources.listing import list_inputs
 from pipelines.sources.storage import REQUESTS_AT_ONCE, Storage
@@ -62,7 +62,7 @@ def test_an_output_is_replaced_with_success_last(bucket):
     result = pipelines.run("even_odd", [f"{bucket.url}/in"], output=f"{bucket.url}/out/")
     assert set(bucket.files("out/")) == FILES
     assert bucket.files("out/")["part-r-00000"] == b"even\t2\nodd\t1\n"
-    assert read_table(result.output, Storage()).equals(result.table)
+    assert open_result(result.output, Storage()).table.equals(result.table)
     changes = [
         (method, path.partition("/out/")[2])
         for method, path, _ in bucket.requests
@@ -101,7 +101,7 @@ def test_runs_into_one_output_take_turns(bucket):
 
     with ThreadPoolExecutor() as threads:
         (output,) = set(threads.map(run, ["first", "second", "third"]))
-    winner = read_summary(output, Storage())["job"]
+    winner = read_account(output, Storage()).job
     assert set(bucket.files("out/")) == FILES
     assert all(winner.encode() in content for content in bucket.files("out/").values() if content)
     marks = [method for method, path, _ in bucket.requests if path.endswith("/out/_SUCCESS") and method != "HEAD"]

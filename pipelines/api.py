@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pipelines import stages
 from pipelines.model.job import Job
+from pipelines.model.options import Options
 from pipelines.model.result import Result
 from pipelines.workspace.request import Location, make_request
 from pipelines.workspace.settings import Workspace
@@ -16,11 +17,11 @@ if TYPE_CHECKING:
     from distributed import Client
 
 
-def cluster() -> AbstractContextManager[Client]:
-    """The default local Dask cluster, for runs inside a `with` block to share."""
+def cluster(memory: int | str | None = None) -> AbstractContextManager[Client]:
+    """The default local Dask cluster, for runs inside a `with` block to share. `memory` is as `--memory`."""
     from pipelines.execution.cluster import local_cluster
 
-    return local_cluster()
+    return local_cluster(Options().updated({"memory": memory}).memory)
 
 
 def compute(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
+import sys
 from pathlib import Path
 
 import polars as pl
@@ -20,7 +21,8 @@ def source_digest(*patterns: str) -> str:
 @functools.cache
 def engine_version() -> str:
     """Changes with any code that could change an answer."""
-    return f"{source_digest('**/*.py')} (Polars {pl.__version__})"
+    python = ".".join(map(str, sys.version_info[:2]))
+    return f"{source_digest('**/*.py')} (Python {python}, Polars {pl.__version__})"
 
 
 def cache_home() -> Path:

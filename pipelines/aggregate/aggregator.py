@@ -1,59 +1,38 @@
-"""Batches -> a partial: evaluates a job's expressions and adds their values up by key."""
+"""Batches -> a partial: evaluates a job's expressions, and updates its measures' states by key."""
 
 from __future__ import annotations
 
-import functools
-import re
-from collections.abc import Iterator
-
+import numpy as np
 import polars as pl
 
-from pipelines.aggregate.accumulator import Accumulator, Addend
-from pipelines.aggregate.partial import TOTALS, VALUE, Partial, key_column, merge
-from pipelines.aggregate.wide_integers import FLOAT_PLACES, places_of, to_digits, to_ranks
-from pipelines.errors import InputError, TallyflowError, TooManyDigitsError
-from pipelines.expressions.rewriting import exact
-from pipelines.model.job import Job, Operand
-from pipelines.model.measures import Base
-from pipelines.values.batch import Batch, DecimalColumn, Values, as_series, magnitude, narrowed
+from pipelines.aggregate.groups import ByKeys, ByRecords, Grouping
+from pipelines.aggregate.partial import Partial, Piece, merge, slots_of
+from pipelines.expressions.decimals import scale_of
+from pipelines.expressions.trees import dtype_of, from_tree, tree
+from pipelines.model.job import Job
+from pipelines.model.measures.counts import count_into, with_room
+from pipelines.model.measures.measure import Division, Groups, State
+from pipelines.model.measures.vectors import Vector
+from pipelines.values.batch import Batch, DecimalColumn, DictionaryColumn, ScientificColumn, Values, as_series, narrowed
+from pipelines.values.evaluation import Evaluator, expression_failure
 
-_LIMB_DIGITS = 9
-_OVERFLOW = re.compile(
-    rf"overflow|(?<!`str` )to `decimal\[38|decimal\[38,{FLOAT_PLACES}\]|numeric value out of range|scale \d+ exceeds"
-)
-
-
-class Evaluator:
-    """Evaluates some expressions on each batch. A bare column is passed through untouched."""
-
-    def __init__(self, expressions: list[pl.Expr | None]) -> None:
-        self._bare = [e.meta.output_name() if e is not None and e.meta.is_column() else None for e in expressions]
-        self._computed = {str(at): e for at, e in enumerate(expressions) if e is not None and not e.meta.is_column()}
-        self._inputs = sorted({name for e in self._computed.values() for name in e.meta.root_names()})
-        self._exact = functools.cache(self._rewritten)
-
-    def _rewritten(self, dtypes: tuple[pl.DataType, ...]) -> list[pl.Expr]:
-        schema = dict(zip(self._inputs, dtypes, strict=True))
-        return [exact(expression, schema).alias(name) for name, expression in self._computed.items()]
-
-    def __call__(self, batch: Batch) -> list[Values | None]:
-        results: dict[str, pl.Series] = {}
-        if self._computed:
-            frame = pl.DataFrame([_operand(batch.columns[name]).alias(name) for name in self._inputs])
-            for series in evaluated(frame, self._exact(tuple(frame.dtypes))):
-                results[series.name] = series if len(series) == batch.rows else series.new_from_index(0, batch.rows)
-        return [batch.columns[name] if name else results.get(str(at)) for at, name in enumerate(self._bare)]
+# Keys hardly repeat if fewer than one in 64 of a piece's first records does.
+_TRIAL_RECORDS, _RARELY = 2**18, 64
+_MOST_GROUPS = 2**22
+_MOST_RECORDS = 2**29  # what the lanes of floats can take
+_LEAST_TO_COMPACT = 2**25
+_NO_VALUES = Vector(pl.Series(dtype=pl.Int64))
 
 
 class Aggregator:
     def __init__(self, job: Job) -> None:
-        self._job = job
-        self._key_names = [key_column(index) for index in range(len(job.keys))]
+        self._job, self._slots = job, slots_of(job)
         self._where = Evaluator([job.filter])
         operands = [part for operand in job.operands for part in (operand.value, operand.where)]
-        self._evaluate = Evaluator([*job.keys.values(), *operands])
-        self._accumulators: dict[str, Accumulator] = {}
-        self._sealed = Partial()
+        self._evaluate = Evaluator([*(_cheaper(key, job) for key in job.keys.values()), *operands])
+        self._sealed, self._sealed_bytes, self._most_bytes = Partial(), 0, _LEAST_TO_COMPACT
+        self._grouping: Grouping | None = None
+        self._start_piece()
 
     def add(self, batch: Batch) -> int:
         """Add a batch, and return how many of its records the job's filter dropped."""
@@ -68,104 +47,118 @@ class Aggregator:
         return rows - batch.rows
 
     def partial(self) -> Partial:
-        for table in list(self._accumulators):
-            self._seal(table)
-        return self._sealed
+        self._seal()
+        return self._sealed.tidied()
 
     def _add(self, batch: Batch) -> None:
-        results = self._evaluate(batch)
-        count = len(self._key_names)
-        keys = [values for values in results[:count] if values is not None]
-        addends: list[Addend] = []
-        for index, operand in enumerate(self._job.operands):
-            values, where = results[count + 2 * index : count + 2 * index + 2]
-            admitted = None if where is None else as_series(where).fill_null(False)
-            addends += _addends(index, operand, values, admitted)
-            if values is not None and Base.VALUES in operand.needs:
-                self._count_values(index, keys, values, _valid(values, admitted, False), batch.rows)
-        addends[0] = addends[0]._replace(counts_rows=True)
-        self._accumulator(TOTALS, self._key_names, keys).add(batch.rows, keys, addends)
+        results, count = self._evaluate(batch), len(self._job.keys)
+        groups = self._number([_as_key(_vector(key)) for key in results[:count] if key is not None], batch.rows)
+        groups.uncounted = self._records = with_room(self._records, groups.size)
+        for at in range(len(self._job.operands)):
+            values, where = results[count + 2 * at : count + 2 * at + 2]
+            states = [state for (operand, _), state in zip(self._slots, self._states, strict=True) if operand == at]
+            _update(states, groups, values, None if where is None else as_series(where).fill_null(False))
+        if groups.uncounted is not None:
+            count_into(self._records, groups.numbers, groups.size)
+        self._added += batch.rows
 
-    def _count_values(self, index: int, keys: list[Values], values: Values, valid: pl.Series | None, rows: int) -> None:
-        keys = [*keys, values]
-        if valid is not None:
-            keys, rows = [column.filter(valid) for column in keys], int(valid.sum())
-        if rows:
-            accumulator = self._accumulator(f"values:{index}", [*self._key_names, VALUE], keys)
-            accumulator.add(rows, keys, [Addend("rows", Base(0), counts_rows=True)])
+    def _number(self, keys: list[Vector], rows: int) -> Groups:
+        grouping = self._grouping
+        is_full = grouping is not None and (grouping.size > _MOST_GROUPS or self._added > _MOST_RECORDS)
+        if is_full or (isinstance(grouping, ByKeys) and grouping.looks_up and self._hardly_repeats()):
+            grouping = ByRecords() if self._hardly_repeats() else None
+            self._seal()
+        while grouping is None or (numbers := grouping.number(keys, rows)) is None:
+            self._seal()
+            grouping = ByKeys(keys, grouping)
+        self._grouping = grouping
+        return Groups(numbers, grouping.size)
 
-    def _accumulator(self, table: str, key_names: list[str], keys: list[Values]) -> Accumulator:
-        if table in self._accumulators and not self._accumulators[table].accepts(keys):
-            self._seal(table)
-        if table not in self._accumulators:
-            self._accumulators[table] = Accumulator(key_names, keys)
-        return self._accumulators[table]
+    def _hardly_repeats(self) -> bool:
+        least = self._added - self._added // _RARELY
+        size = self._grouping.size if self._grouping else 0
+        return size > least > _TRIAL_RECORDS and np.count_nonzero(self._records) > least
 
-    def _seal(self, table: str) -> None:
-        self._sealed = merge(self._sealed, Partial({table: [self._accumulators.pop(table).frame()]}))
+    def _start_piece(self) -> None:
+        self._records, self._added = np.zeros(0, np.int64), 0
+        self._states = [kind() for _, kind in self._slots]
 
-
-def _operand(values: Values) -> pl.Series:
-    """Trailing zeros would use up a product's digits."""
-    return as_series(values.trimmed() if isinstance(values, DecimalColumn) else values)
-
-
-def evaluated(frame: pl.DataFrame, expressions: list[pl.Expr]) -> pl.DataFrame:
-    try:
-        return frame.select_seq(expressions)  # on this thread, since each core already has a block
-    except Exception as problem:  # Python inside an expression may raise anything, and no retry would help
-        raise expression_failure(problem) from None
-
-
-def expression_failure(problem: Exception) -> TallyflowError:
-    text = str(problem.args[0] if len(problem.args) == 1 else problem)  # a KeyError would quote it
-    message = re.sub(r"\0[a-z]+", "", text.partition("\n")[0])  # as `heading_of` shows a name
-    if not isinstance(problem, pl.exceptions.PolarsError):
-        message = f"{type(problem).__name__}: {message}"
-    elif _OVERFLOW.search(message):
-        return TooManyDigitsError()
-    return InputError(f"an expression of the job fails on this input: {message}")
-
-
-def _valid(values: Values | None, admitted: pl.Series | None, counted: bool = True) -> pl.Series | None:
-    """Which records have a value that the measure's filter admits; None if all do."""
-    if values is None or not (counted or isinstance(values, DecimalColumn | pl.Series)):
-        return admitted
-    series = values.digits if isinstance(values, DecimalColumn) else as_series(values)
-    series = series.fill_nan(None) if series.dtype.is_float() else series
-    if counted and series.dtype == pl.String:
-        present = (series != "").fill_null(False)
-    elif series.has_nulls():
-        present = series.is_not_null()
-    else:
-        return admitted
-    return present if admitted is None else present & admitted
-
-
-def _addends(index: int, operand: Operand, values: Values | None, admitted: pl.Series | None) -> Iterator[Addend]:
-    valid = _valid(values, admitted)
-    if values is None or not operand.needs & (Base.SUM | Base.EXTREMES):
-        yield Addend(f"{index}:{{}}:whole", Base.COUNT, valid=valid)
-        return
-    needs = operand.needs
-    if Base.EXTREMES in needs and isinstance(values, pl.Series) and values.dtype.is_float():
-        ranked = Base.EXTREMES if Base.SUM in needs else needs
-        yield Addend(f"{index}:{{}}:rank", ranked, to_ranks(values), valid)
-        if not (needs := needs & ~ranked):
+    def _seal(self) -> None:
+        if self._grouping is None or not self._added:
             return
-    digits, unit = to_digits(values)
-    yield Addend(f"{index}:{{}}:{unit}", needs, digits, valid)
-    if Base.SQUARES in needs:
-        for power, part in _squares(digits):
-            yield Addend(f"{index}:squares:{power - 2 * places_of(unit)}/{unit}", Base.SUM, part, valid)
+        size = self._grouping.size
+        for state in self._states:
+            state.seal(size)
+        piece = Piece([], self._records[:size], self._states)
+        seen = np.flatnonzero(piece.records)
+        if len(seen) < size:
+            (piece,) = piece.divide(Division([seen], size))
+        piece.keys.extend(_as_key(key.detached()) for key in self._grouping.keys_of(seen))
+        self._start_piece()
+        self._sealed = merge(self._sealed, Partial([piece]))
+        self._sealed_bytes += piece.nbytes + 2**18
+        if self._sealed_bytes > self._most_bytes and len(self._sealed.pieces) > 4:
+            self._sealed = self._sealed.compacted()
+            self._sealed_bytes = self._sealed.nbytes
+            self._most_bytes = max(_LEAST_TO_COMPACT, 4 * self._sealed_bytes)
 
 
-def _squares(digits: pl.Series) -> Iterator[tuple[int, pl.Series]]:
-    """Parts that fit 64 bits, such that digits**2 is the sum of part * 10**power."""
-    rest, limbs = (digits.cast(pl.Int128) if magnitude(digits) == 2**63 else digits).abs(), []
-    for _ in range(-(-len(str(magnitude(digits))) // _LIMB_DIGITS)):
-        limbs.append(narrowed(rest % pl.Series([10**_LIMB_DIGITS])))
-        rest //= pl.Series([10**_LIMB_DIGITS])
-    for place in range(2 * len(limbs) - 1):
-        terms = [limb * limbs[place - at] for at, limb in enumerate(limbs) if 0 <= place - at < len(limbs)]
-        yield place * _LIMB_DIGITS, functools.reduce(pl.Series.__add__, terms)
+def _cheaper(key: pl.Expr, job: Job) -> pl.Expr:
+    """A remainder by a small power of two is in a whole number's lowest byte, so it needs no division."""
+    match tree(key):
+        case {"BinaryExpr": {"left": left, "op": "Modulus", "right": {"Literal": {"Dyn": {"Int": int(divisor)}}}}}:
+            number = from_tree(left)
+            if divisor in (2, 4, 8, 16, 32, 64, 128) and dtype_of(number, job.schema).is_integer():
+                return number.cast(pl.Int8, wrap_numerical=True) & (divisor - 1)
+    return key
+
+
+def _vector(values: Values) -> Vector:
+    if isinstance(values, DictionaryColumn):
+        return Vector(values.book, values.codes)
+    if isinstance(values, DecimalColumn):
+        return Vector(values.digits, None, values.places)
+    series = as_series(values)
+    if series.dtype.is_decimal():
+        return Vector(narrowed(series.to_physical()), None, scale_of(series.dtype))
+    if series.dtype.is_integer() and series.dtype != pl.Int8:
+        return Vector(narrowed(series))
+    if series.dtype in (pl.Categorical, pl.Enum, pl.Null):
+        return Vector(series.cast(pl.String))
+    return Vector(series.cast(pl.Float64) if series.dtype.is_float() else series)
+
+
+def _as_key(key: Vector) -> Vector:
+    """Missing text is the empty key, and NaN is a missing number."""
+    values = key.source
+    if isinstance(values, pl.Series) and (values.dtype == pl.String or values.dtype.is_float()):
+        return Vector(values.fill_null("") if values.dtype == pl.String else values.fill_nan(None), key.codes)
+    return key
+
+
+def _update(states: list[State], groups: Groups, values: Values | None, admitted: pl.Series | None) -> None:
+    """Give some states the values that are present and admitted."""
+    if isinstance(values, DictionaryColumn) and any(state.adds_up for state in states):
+        values = values.series()
+    vector = _NO_VALUES if values is None else _vector(values)
+    if vector.codes is None and (present := vector.present()) is not None:  # coded ones are sifted later, all at once
+        admitted = present if admitted is None else admitted & present
+    if admitted is not None and not admitted.all():
+        groups = _admitted(groups, admitted)
+        vector = vector if values is None else vector.filter(admitted)
+        values = values.filter(admitted) if isinstance(values, ScientificColumn) else values
+    for state in states:
+        if isinstance(values, ScientificColumn) and state.adds_up:
+            state.update(Groups(groups.numbers[:0], groups.size, groups.left_out), _NO_VALUES)
+            for exponent, rows, digits in values.parts():
+                state.update(Groups(groups.numbers.take(rows), groups.size), Vector(digits, None, -exponent))
+        else:
+            state.update(groups, vector)
+
+
+def _admitted(groups: Groups, admitted: pl.Series) -> Groups:
+    if groups.size == 1:
+        count = int(admitted.sum())
+        return Groups(groups.numbers[:count], 1, groups.numbers[count:])
+    numbers = pl.Series(groups.numbers)
+    return Groups(numbers.filter(admitted).to_numpy(), groups.size, numbers.filter(~admitted).to_numpy())

@@ -2,130 +2,223 @@
 
 from __future__ import annotations
 
+from typing import Any, Protocol
+
 import numpy as np
 import polars as pl
 
-from pipelines.aggregate.wide_integers import from_words, to_words
-from pipelines.expressions.decimals import as_decimal
 from pipelines.kernels.code_table import CodeTable
-from pipelines.values.batch import CodeBook, DecimalColumn, DictionaryColumn, FixedBook, Values, narrowed
+from pipelines.model.measures.vectors import Vector, stacked
 
-NO_GROUPS = np.zeros(0, np.int32)
-# Keys of these types are their own codes.
-_SMALL = {
-    pl.Boolean: FixedBook(pl.Series([False, True, None])),
-    pl.Int8: FixedBook(pl.Series([*range(128), *range(-128, 0), None])),
-}
 _NULL_WORD = -(2**63)  # as a high word, it is beyond any 38 digits
+_WORD = pl.Series([2**64], dtype=pl.Int128)
+# Up to this many groups, each possible one has a number, and none is looked up.
+_DIRECT_GROUPS = 2**18
 
 
-class _TextBook:
-    """Codes for text that an expression or a mapper has made."""
+class _Coder(Protocol):
+    """Gives a code to each value of one key column, the same from batch to batch."""
 
-    def __init__(self) -> None:
+    @property
+    def size(self) -> int: ...
+
+    def code(self, key: Vector) -> np.ndarray | None:
+        """None if these values are not of its form."""
+
+    def decode(self, codes: np.ndarray) -> Vector: ...
+
+
+class _BookCoder:
+    """For a column that comes with codes."""
+
+    def __init__(self, key: Vector) -> None:
+        self._book: Any = key.source
+
+    @property
+    def size(self) -> int:
+        return self._book.size
+
+    def code(self, key: Vector) -> np.ndarray | None:
+        return key.codes if key.source is self._book else None
+
+    def decode(self, codes: np.ndarray) -> Vector:
+        return Vector(self._book, codes)
+
+
+class _PlainCoder:
+    def __init__(self, key: Vector) -> None:
+        self._dtype, self._places = key.values.dtype, key.places
+
+    def has_form_of(self, key: Vector) -> bool:
+        return key.codes is None and key.values.dtype == self._dtype and key.places == self._places
+
+    def _typed(self, words: pl.Series, is_null: np.ndarray) -> Vector:
+        return Vector(words.scatter(np.flatnonzero(is_null), None).cast(self._dtype), None, self._places)
+
+
+class _TextCoder(_PlainCoder):
+    """For text that an expression or a mapper has made."""
+
+    def __init__(self, key: Vector) -> None:
+        super().__init__(key)
         self.size = 0
         self._categories = pl.Categories.random()
         self._coded = pl.Series(dtype=pl.Categorical(self._categories))  # Polars forgets unused categories
 
-    @property
-    def values(self) -> pl.Series:
-        return self._categories.to_series()
-
-    def code(self, series: pl.Series) -> np.ndarray:
-        self._coded = series.cast(pl.String).fill_null("").cast(self._coded.dtype)
+    def code(self, key: Vector) -> np.ndarray | None:
+        if not self.has_form_of(key):
+            return None
+        self._coded = key.values.cast(pl.String).fill_null("").cast(self._coded.dtype)
         codes = self._coded.to_physical().to_numpy().view(np.int32)
         self.size = max(self.size, int(codes.max()) + 1)
         return codes
 
+    def decode(self, codes: np.ndarray) -> Vector:
+        return Vector(self._categories.to_series(), codes)
 
-class _NumberBook:
-    """Codes for whole numbers, decimals, floats, dates and times."""
 
-    def __init__(self, dtype: pl.DataType) -> None:
-        self._dtype, self._table = dtype, CodeTable()
+class _RangeCoder(_PlainCoder):
+    """For whole numbers, days or truths near those of the first batch, which are their own codes. 0 is null."""
+
+    def __init__(self, key: Vector, least: int, most: int) -> None:
+        super().__init__(key)
+        spare = (most - least) // 4 + 2
+        self._below = -1 if 0 <= least <= spare else least - spare
+        self.size = most + spare - self._below
+
+    def code(self, key: Vector) -> np.ndarray | None:
+        ends = _ends(key) if self.has_form_of(key) else None
+        if ends is None or not self._below < ends[0] <= ends[1] < self._below + self.size:
+            return None
+        words = key.values.to_physical().cast(pl.Int32).fill_null(self._below)
+        return words.to_numpy() - np.int32(self._below)
+
+    def decode(self, codes: np.ndarray) -> Vector:
+        return self._typed(pl.Series(codes + np.int64(self._below)), codes == 0)
+
+
+def _ends(key: Vector) -> tuple[int, int] | None:
+    words = key.values.to_physical()
+    if words.dtype not in (pl.Boolean, pl.Int8, pl.Int32, pl.Int64):
+        return None
+    least, most = (int(end or 0) for end in (words.min(), words.max()))  # type: ignore[arg-type]
+    return (least, most) if least > -(2**30) and most < 2**30 else None
+
+
+class _WordCoder(_PlainCoder):
+    """For any other numbers and times."""
+
+    def __init__(self, key: Vector) -> None:
+        super().__init__(key)
+        self._table = CodeTable()
 
     @property
     def size(self) -> int:
         return self._table.count
 
-    @property
-    def values(self) -> pl.Series:
-        lows, highs = self._table.pairs()
-        null = highs == _NULL_WORD
-        digits = from_words(lows, np.where(null, 0, highs))
-        if isinstance(self._dtype, pl.Decimal):
-            values = as_decimal(digits, self._dtype.scale)
-        elif self._dtype.is_float():
-            values = pl.Series(digits.to_numpy().view(np.float64))
+    def code(self, key: Vector) -> np.ndarray | None:
+        if not self.has_form_of(key):
+            return None
+        words = key.values.to_physical()
+        words = (words.reinterpret(dtype=pl.Int64) if words.dtype.is_float() else words).fill_null(strategy="zero")
+        lows = words.cast(pl.Int64, wrap_numerical=True)
+        if words.dtype == pl.Int128:
+            highs = ((words - lows) // _WORD).cast(pl.Int64).to_numpy()
         else:
-            values = digits if self._dtype.is_integer() else digits.cast(self._dtype)
-        return values.scatter(np.flatnonzero(null), None)
+            highs = np.zeros(len(lows), np.int64)
+        if key.values.has_nulls():
+            highs = np.where(key.values.is_null().to_numpy(), _NULL_WORD, highs)
+        return self._table.code_pairs(lows.to_numpy(), highs)
 
-    def code(self, series: pl.Series) -> np.ndarray:
-        if series.dtype.is_float():
-            series = series.cast(pl.Float64).fill_nan(None)
-            lows = (series.fill_null(0).to_numpy() + 0.0).view(np.int64)  # -0.0 + 0.0 is 0.0
-            highs = lows >> 63
-        else:
-            lows, highs = to_words(narrowed(series.to_physical()))
-            highs = highs if len(highs) else lows >> 63
-        if series.has_nulls():
-            highs = np.where(series.is_null().to_numpy(), _NULL_WORD, highs)
-        return self._table.code_pairs(lows, highs)
+    def decode(self, codes: np.ndarray) -> Vector:
+        lows, highs = (words.take(codes) for words in self._table.pairs())
+        is_null, words = highs == _NULL_WORD, pl.Series(lows.view(np.float64) if self._dtype.is_float() else lows)
+        if self._dtype == pl.Int128:
+            words = pl.Series(np.where(is_null, 0, highs)).cast(pl.Int128) * _WORD + words
+        return self._typed(words, is_null)
 
 
-def form_of(values: Values) -> object:
-    """Keys of one form can share codes."""
-    if isinstance(values, DictionaryColumn):
-        return values.book
-    if isinstance(values, DecimalColumn):
-        return pl.Int64() if values.places is None else pl.Decimal(38, values.places)
-    return pl.Int64() if values.dtype.is_integer() and values.dtype != pl.Int8 else values.dtype
+def _coder_for(key: Vector, before: _Coder | None) -> _Coder:
+    if key.codes is not None:
+        return _BookCoder(key)
+    if key.values.dtype == pl.String:
+        return _TextCoder(key)
+    if before is None and (ends := _ends(key)) and ends[1] - ends[0] < _DIRECT_GROUPS:
+        return _RangeCoder(key, *ends)
+    return _WordCoder(key)
 
 
-class Groups:
-    """Numbers the distinct combinations of key columns that have the given forms."""
+class Grouping(Protocol):
+    size: int  # more than any group's number so far
 
-    def __init__(self, forms: list[object]) -> None:
-        self.forms = forms
-        self._books = [self._book_for(form) for form in forms]
-        self._pairings = [CodeTable() for _ in forms[1:]]
+    def number(self, keys: list[Vector], rows: int) -> np.ndarray | None:
+        """Each record's group, or None if these keys need another grouping."""
 
-    @property
-    def count(self) -> int:
-        """More than any group's number so far."""
-        return self._pairings[-1].count if self._pairings else self._books[0].size if self._books else 1
+    def keys_of(self, groups: np.ndarray) -> list[Vector]: ...
 
-    @staticmethod
-    def _book_for(form: object) -> CodeBook:
-        if not isinstance(form, pl.DataType):
-            return form  # type: ignore[return-value]
-        if type(form) in _SMALL:
-            return _SMALL[type(form)]
-        return _NumberBook(form) if form.is_numeric() or form.is_temporal() else _TextBook()
 
-    def number(self, keys: list[Values]) -> np.ndarray:
-        """Each record's group. With no keys there is one group, which the kernel takes as no array."""
-        codes = [self._code(values, book) for values, book in zip(keys, self._books, strict=True)]
-        groups = codes[0] if codes else NO_GROUPS
-        for pairing, more in zip(self._pairings, codes[1:], strict=True):
-            groups = pairing.code_pairs(groups.astype(np.int64), more.astype(np.int64))
+class ByKeys:
+    """A group for each combination of keys. Their codes are its digits while there are few, and else looked up."""
+
+    def __init__(self, keys: list[Vector], before: Grouping | None = None) -> None:
+        self.size, self._zeros = 1, np.zeros(0, np.int32)
+        self._coders: list[_Coder] = []
+        earlier = before._coders if isinstance(before, ByKeys) else [None] * len(keys)
+        for key, coder in zip(keys, earlier, strict=True):
+            if coder is None or coder.code(key) is None:
+                coder = _coder_for(key, coder)
+                coder.code(key)
+            self._coders.append(coder)
+        # For each key after the first, the base of its digit or a table of pairs.
+        self._steps: list[int | CodeTable] = []
+        most = self._coders[0].size if keys else 1
+        for coder in self._coders[1:]:
+            most *= (base := coder.size + coder.size // 4 + 1)
+            self._steps.append(base if most <= _DIRECT_GROUPS else CodeTable())
+        self.looks_up = any(
+            isinstance(part, CodeTable | _TextCoder | _WordCoder) for part in (*self._steps, *self._coders)
+        )
+
+    def number(self, keys: list[Vector], rows: int) -> np.ndarray | None:
+        if not keys:
+            self._zeros = self._zeros if rows <= len(self._zeros) else np.zeros(2 * rows, np.int32)
+            return self._zeros[:rows]
+        codes: list[Any] = [coder.code(key) for coder, key in zip(self._coders, keys, strict=True)]
+        if any(column is None for column in codes):
+            return None
+        groups, size = codes[0], self._coders[0].size
+        for step, coder, more in zip(self._steps, self._coders[1:], codes[1:], strict=True):
+            if isinstance(step, CodeTable):
+                groups, size = step.code_pairs(groups.astype(np.int64), more.astype(np.int64)), step.count
+            elif coder.size > step or (size := size * step) > 2 * _DIRECT_GROUPS:
+                return None
+            else:
+                groups = groups * np.int32(step) + more
+        self.size = size
         return groups
 
-    @staticmethod
-    def _code(values: Values, book: CodeBook) -> np.ndarray:
-        if isinstance(values, DictionaryColumn):
-            return values.codes
-        series = values.digits if isinstance(values, DecimalColumn) else values
-        if isinstance(book, _TextBook | _NumberBook):
-            return book.code(series)
-        codes = series.cast(pl.UInt8, wrap_numerical=True)
-        return (codes.cast(pl.Int32).fill_null(book.size - 1) if codes.has_nulls() else codes).to_numpy()
-
-    def keys_of(self, groups: np.ndarray) -> list[pl.Series]:
+    def keys_of(self, groups: np.ndarray) -> list[Vector]:
         codes = []
-        for pairing in reversed(self._pairings):
-            firsts, seconds = pairing.pairs()
-            groups, last = firsts[groups], seconds[groups]
+        for step in reversed(self._steps):
+            groups, last = (
+                (p.take(groups) for p in step.pairs()) if isinstance(step, CodeTable) else divmod(groups, step)
+            )
             codes.append(last)
-        return [book.values.gather(code) for book, code in zip(self._books, [groups, *codes[::-1]], strict=False)]
+        columns = zip(self._coders, [groups, *codes[::-1]], strict=False)
+        return [coder.decode(column.astype(np.int32)) for coder, column in columns]
+
+
+class ByRecords:
+    """A group for each record, which is cheaper where keys hardly repeat. Merging brings equal ones together."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._batches: list[list[Vector]] = []
+
+    def number(self, keys: list[Vector], rows: int) -> np.ndarray:
+        self._batches.append([key.copy() for key in keys])
+        self.size += rows
+        return np.arange(self.size - rows, self.size, dtype=np.int32)
+
+    def keys_of(self, groups: np.ndarray) -> list[Vector]:
+        return [stacked(column) for column in zip(*self._batches, strict=True)]

@@ -1,128 +1,109 @@
-"""A partial holds the bases of some records by key. Any two merge, in any order, to the same result.
-
-It is a few tables. `totals` has the keys and a column for each base, named `operand:base:unit`.
-A `values:operand` table has the keys, a `value` and how many `rows` had it. Numbers with different
-places go to different columns until the very end, so merging never has to rescale.
-"""
+"""A partial holds the states of some records by key. Any two merge, in any order, to the same result."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
-from pipelines.errors import TooManyDigitsError
-from pipelines.limits import DIGITS
-from pipelines.values.batch import magnitude
+from pipelines.model.job import Job
+from pipelines.model.measures.measure import Division, Groups, State
+from pipelines.model.measures.vectors import Vector, ranked, stacked
 
-TOTALS, VALUE, ROWS = "totals", "value", "all:rows:whole"
-_LEAST_ROWS_TO_COMPACT = 2**20
-
-
-def key_column(index: int) -> str:
-    return f"key {index}"
+_MOST_PIECES = 16
 
 
-def is_base(column: str) -> bool:
-    return ":" in column
+def slots_of(job: Job) -> list[tuple[int, type[State]]]:
+    """The operand and the kind of each state that a job keeps."""
+    operands = enumerate(job.operands)
+    return list(dict.fromkeys((at, kind) for at, o in operands for m in o.measures.values() for kind in m.states))
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some groups: their keys, how many records each had, and a sealed state for each of the job's slots."""
+
+    keys: list[Vector]
+    records: np.ndarray
+    states: list[State]
+
+    @property
+    def nbytes(self) -> int:
+        return self.records.nbytes + sum(key.nbytes for key in self.keys) + sum(s.nbytes for s in self.states)
+
+    def divide(self, division: Division) -> list[Piece]:
+        states = zip(*(state.divide(division) for state in self.states), strict=True)
+        return [
+            Piece([key.take(rows).detached() for key in self.keys], self.records.take(rows), list(own))
+            for rows, own in zip(division.rows, states, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
 class Partial:
-    """Each table is a list of frames, in which a key may stand many times until they are compacted."""
+    """A key may stand many times, in one piece or in several, until they are compacted."""
 
-    tables: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
+    pieces: list[Piece] = field(default_factory=list)
 
     @property
     def rows(self) -> int:
-        return sum(len(frame) for frames in self.tables.values() for frame in frames)
+        return sum(len(piece.records) for piece in self.pieces)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(piece.nbytes for piece in self.pieces)
 
     def compacted(self) -> Partial:
-        """The same, with one frame in each table and each key once."""
-        return Partial({name: [_compact(frames)] for name, frames in self.tables.items()})
+        """The same in one piece, with each key once, in order."""
+        if not self.pieces:
+            return self
+        rankings = [ranked(stacked(column)) for column in zip(*(piece.keys for piece in self.pieces), strict=True)]
+        numbers, firsts = _numbered(((ranking.ranks, ranking.size) for ranking in rankings), self.rows)
+        keys = [ranking.lookup(ranking.ranks.take(firsts)) for ranking in rankings]
+        del rankings
+        size, done = len(firsts), 0
+        records, states = np.zeros(size, np.int64), [type(state)() for state in self.pieces[0].states]
+        for piece in self.pieces:
+            groups, done = Groups(numbers[done : done + len(piece.records)], size), done + len(piece.records)
+            np.add.at(records, groups.numbers, piece.records)
+            for state, other in zip(states, piece.states, strict=True):
+                state.merge(groups, other)
+        for state in states:
+            state.seal(size)
+        return Partial([Piece(keys, records, states)])
 
-    def split(self, buckets: int) -> list[Partial]:
-        """The same, divided by a hash of the keys."""
-        parts = [Partial() for _ in range(buckets)]
-        for name, frames in self.tables.items():
-            for frame in frames:
-                for (bucket,), rows in _by_bucket(frame, buckets).items():
-                    parts[bucket].tables.setdefault(name, []).append(rows)
-        return parts
+    def tidied(self) -> Partial:
+        """The same, compacted if it is in many pieces."""
+        return self.compacted() if len(self.pieces) > _MOST_PIECES else self
 
 
 def merge(left: Partial, right: Partial) -> Partial:
-    """Neither is changed. Frames pile up until they outweigh the first, so each row is regrouped few times."""
-    tables = dict(left.tables)
-    for name, more in right.tables.items():
-        frames = tables.get(name, [])
-        piled = sum(map(len, frames[1:])) + 1000 * len(frames)
-        outweighed = frames and piled > 4 * max(len(frames[0]), _LEAST_ROWS_TO_COMPACT // 4)
-        tables[name] = [*([_compact(frames)] if outweighed else frames), *more]
-    return Partial(tables)
+    """Neither is changed. Pieces only pile up, so that each row is regrouped once, when the pile is compacted."""
+    return Partial([*left.pieces, *right.pieces])
 
 
-def sorted_by(frame: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-    """frame.sort(keys), without the jump in time that comes once text no longer fits the processor's caches."""
-    if not keys or frame.schema[keys[0]] != pl.String:
-        return frame.sort(keys) if keys else frame
-    text = pl.col(keys[0])
-    start = (text + "\0" * 16).cast(pl.Binary).bin.slice(0, 16).bin.reinterpret(dtype=pl.UInt128, endianness="big")
-    order = frame.select(pl.arg_sort_by(start.alias("start"), *keys)).to_series()
-    return frame[order].with_columns(text + "")  # a copy of the text, in its new order
+def _numbered(columns: Iterable[tuple[np.ndarray, int]], rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Number the combinations of some ranks in their order. Gives each row's number, and a row for each number."""
+    combined, most = np.zeros(rows, np.int64), 1
+    for ranks, size in columns:
+        if most * size >= 2**63:
+            numbers, firsts = _dense(combined, most)
+            combined, most = numbers.astype(np.int64), len(firsts)
+        combined *= size
+        combined += ranks
+        most *= size
+    return _dense(combined, most)
 
 
-def joined(partials: Iterable[Partial]) -> Partial:
-    """Compacted partials that share no key, as one."""
-    tables: dict[str, list[pl.DataFrame]] = {}
-    for partial in partials:
-        for name, frames in partial.tables.items():
-            tables.setdefault(name, []).extend(frames)
-    return Partial({name: [_stack(frames)] for name, frames in tables.items()})
-
-
-def _stack(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    try:
-        return pl.concat(frames, how="diagonal_relaxed")
-    except pl.exceptions.InvalidOperationError:  # keys or values that no one scale can hold
-        raise TooManyDigitsError from None
-
-
-def _compact(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    rows = _stack(frames)
-    keys = [name for name in rows.columns if not is_base(name)]
-    merged, risky = [], []
-    for name in filter(is_base, rows.columns):
-        column, base = pl.col(name), name.split(":")[1]
-        if base in ("min", "max"):
-            merged.append(column.min() if base == "min" else column.max())
-            continue
-        bound = magnitude(rows[name]) * len(rows)  # Polars' own sums wrap without a word
-        merged.append((column.cast(pl.Int128) if bound >= 2**63 else column).sum())
-        if bound >= 10**DIGITS:
-            risky.append(column.cast(pl.Float64).sum().abs().alias(f"size of {name}"))
-    if keys:
-        run = pl.any_horizontal(pl.col(keys).ne_missing(pl.col(keys).shift())).cum_sum().set_sorted().alias("run")
-        result = (
-            sorted_by(rows, keys).group_by(run, maintain_order=True).agg(pl.first(*keys), *merged, *risky).drop("run")
-        )
-    else:
-        result = rows.select(*merged, *risky)
-    sizes = [size.meta.output_name() for size in risky]
-    if any(magnitude(result[size]) > 1.5e38 for size in sizes):
-        raise TooManyDigitsError
-    return result.drop(sizes)
-
-
-def _by_bucket(frame: pl.DataFrame, buckets: int) -> dict[tuple[int, ...], pl.DataFrame]:
-    """A key must fall in the same bucket whatever width or scale it has in this frame."""
-    keys = [
-        pl.col(name).floor().cast(pl.Int128) if dtype.is_decimal() or dtype.is_integer() else pl.col(name)
-        for name, dtype in frame.schema.items()
-        if not is_base(name) and name != VALUE
-    ]
-    if buckets == 1 or not keys:
-        return {(0,): frame}
-    bucket = (pl.struct(keys).hash() % buckets).alias("bucket")
-    return frame.with_columns(bucket).partition_by("bucket", as_dict=True, include_key=False)
+def _dense(ranks: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    if most <= 2 * len(ranks):
+        rows = np.full(most, -1, np.int32)
+        rows[ranks] = np.arange(len(ranks), dtype=np.int32)
+        is_used = rows >= 0
+        return (is_used.cumsum(dtype=np.int32) - 1).take(ranks), rows[is_used]
+    order = pl.Series(ranks).arg_sort().to_numpy()
+    is_new, numbers = np.diff(ranks.take(order), prepend=-1) != 0, np.empty(len(ranks), np.int32)
+    numbers[order] = is_new.cumsum(dtype=np.int32) - 1
+    return numbers, order[is_new]

@@ -14,43 +14,47 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pipelines.aggregate.partial import ROWS, VALUE, Partial, key_column
-from pipelines.errors import InputError, TallyflowError, UsageError, excerpt, printable
-from pipelines.formats.mapper import repeated, unpacked
+from pipelines.aggregate.partial import Partial
+from pipelines.errors import InputError, UsageError, excerpt, printable
+from pipelines.formats.mapper import loaded_key, loaded_values
 from pipelines.limits import DIGITS
+from pipelines.model.measures.occurrences import Occurrences, Sorted
 
-# The packed key that a pair came from, and then the pair.
-Emitted = list[tuple[str, Any, Any]]
+Pair = tuple[Any, Any]
 
 
-def run_reducer(partial: Partial, reducer: Callable[[Any, Any], Any]) -> Emitted | TallyflowError:
-    """A reducer yields (key, value) pairs, as in Hadoop, or returns the key's one value."""
-    emitted: Emitted = []
-    for counts in partial.tables.get("values:0", []):
-        rows = counts.select(key_column(0), VALUE, ROWS).sort(key_column(0), VALUE).iter_rows()
-        for packed, group in itertools.groupby(rows, itemgetter(0)):
-            key = unpacked(packed)
-            values = itertools.chain.from_iterable(repeated(value, times) for _, value, times in group)
-            try:
-                answer = reducer(key, values)
-                if isinstance(answer, tuple) and len(answer) == 2 and answer[0] is key:
-                    return UsageError("the reducer returns its key with the value; write `yield key, value`")
-                pairs = answer if isinstance(answer, Iterator) else [] if answer is None else [(key, answer)]
-                for pair in pairs:
-                    if not isinstance(pair, tuple | list) or len(pair) != 2:
-                        return UsageError(
-                            f"the reducer must yield (key, value) pairs, not {printable(repr(pair)[:80])}"
-                        )
-                    emitted.append((packed, *pair))
-            except (Exception, SystemExit) as problem:
-                cause = f"{type(problem).__name__}: {excerpt(str(problem), 200)}"
-                return InputError(f"the reducer failed for the key {excerpt(str(key))} with {cause}")
+def run_reducer(partial: Partial, reducer: Callable[[Any, Any], Any]) -> list[Pair]:
+    """The pairs that a reducer makes of a compacted partial."""
+    emitted: list[Pair] = []
+    for piece in partial.pieces:
+        (occurrences,) = piece.states
+        assert isinstance(occurrences, Occurrences)
+        groups, pickles, times = Sorted.of(occurrences.gathered(), len(piece.records)).counted()
+        counted = zip(groups.tolist(), pickles.plain(), times.tolist(), strict=True)  # type: ignore[union-attr]
+        for key, (_, rows) in zip(piece.keys[0].plain(), itertools.groupby(counted, itemgetter(0)), strict=True):
+            values = itertools.chain.from_iterable(loaded_values(value, times) for _, value, times in rows)
+            emitted += _reduced(reducer, loaded_key(key), values)
     return emitted
 
 
-def reducer_table(emitted: Emitted) -> pl.DataFrame:
-    emitted = sorted(emitted, key=itemgetter(0))
-    columns = {name: _column([row[at] for row in emitted]) for at, name in ((1, "key"), (2, "value"))}
+def _reduced(reducer: Callable[[Any, Any], Any], key: Any, values: Iterator[Any]) -> list[Pair]:
+    """A reducer yields (key, value) pairs, as in Hadoop, or returns the key's one value."""
+    try:
+        answer = reducer(key, values)
+        pairs = list(answer) if isinstance(answer, Iterator) else [] if answer is None else [(key, answer)]
+    except (Exception, SystemExit) as problem:
+        cause = f"{type(problem).__name__}: {excerpt(str(problem), 200)}"
+        raise InputError(f"the reducer failed for the key {excerpt(str(key))} with {cause}") from None
+    if isinstance(answer, tuple) and len(answer) == 2 and answer[0] is key:
+        raise UsageError("the reducer returns its key with the value; write `yield key, value`")
+    for pair in pairs:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise UsageError(f"the reducer must yield (key, value) pairs, not {printable(repr(pair)[:80])}")
+    return pairs
+
+
+def reducer_table(emitted: list[Pair]) -> pl.DataFrame:
+    columns = {name: _column([pair[at] for pair in emitted]) for at, name in enumerate(("key", "value"))}
     return pl.DataFrame(columns).sort("key", maintain_order=True)
 
 

@@ -1,139 +1,114 @@
-"""The merged partial -> the result table."""
+"""Buckets -> the result table. Each bucket is finished where it is held, and only its rows travel."""
 
 from __future__ import annotations
 
 import functools
-import operator
-from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
-from pipelines.aggregate.aggregator import evaluated, expression_failure
-from pipelines.aggregate.partial import ROWS, TOTALS, VALUE, Partial, is_base, key_column, sorted_by
-from pipelines.aggregate.wide_integers import from_digits
-from pipelines.errors import TallyflowError, TooManyDigitsError, UsageError
-from pipelines.expressions.decimals import scale_of
-from pipelines.expressions.rewriting import exact
+from pipelines.aggregate.buckets import Buckets
+from pipelines.aggregate.finishing import bucket_rows, needs_whole_table, whole_table
+from pipelines.aggregate.ordering import Order, in_order, order_of, sorted_frames
+from pipelines.aggregate.partial import Partial
+from pipelines.aggregate.reducer import reducer_table, run_reducer
+from pipelines.aggregate.spool import Spool, Spooled
+from pipelines.errors import TooManyDigitsError, UsageError
 from pipelines.limits import DIGITS
 from pipelines.model.job import Job
-from pipelines.model.measures import Base, Bases
-from pipelines.model.options import suggestion
-from pipelines.values.batch import DecimalColumn, magnitude, narrowed
+from pipelines.model.measures.vectors import common_dtype, whole_digits
+from pipelines.model.options import Options, suggestion
 
-# `finish` is plain Polars, which rounds a Decimal product or quotient to its inputs' places.
-_FINISH_PLACES = 18
+_PART_ROWS = 2**18
 
 
-def measure_table(job: Job, partial: Partial) -> pl.DataFrame:
-    """The keys and measures of a compacted partial, sorted by key."""
-    keys = [key_column(index) for index in range(len(job.keys))]
-    totals = partial.tables[TOTALS][0] if partial.tables else _no_totals(job, keys)
-    totals = sorted_by(totals, keys)
-    columns = {name: totals[key] for name, key in zip(job.keys, keys, strict=True)}
-    try:
-        for index, operand in enumerate(job.operands):
-            bases, floats = _bases(totals, index)
-            if Base.VALUES in operand.needs:
-                bases.values = _value_counts(partial, index, totals.select(keys))
-            for name, measure in operand.measures.items():
-                series = measure.finish(bases)
-                columns[name] = series.cast(pl.Float64) if floats and series.dtype.is_decimal() else series
-        table = pl.DataFrame(columns)
-        for name, measure_or_ratio in job.measures.items():
-            if isinstance(measure_or_ratio, pl.Expr):
-                table = table.with_columns(evaluated(table, [exact(measure_or_ratio, table.schema).alias(name)]))
-    except pl.exceptions.PolarsError as problem:
-        raise expression_failure(problem) from None
-    return pl.DataFrame([table[name] for name in [*job.keys, *job.measures]])
+class Table(NamedTuple):
+    rows: pl.LazyFrame
+    height: int
+    schema: pl.Schema
 
 
-def finished(job: Job, table: pl.DataFrame) -> pl.DataFrame:
-    """The table after the job's own `finish`, in types that any Parquet reader takes."""
-    if job.finish is not None:
-        try:
-            table = job.finish(pl.DataFrame([_widened(series) for series in table]))
-        except TallyflowError:
-            raise
-        except Exception as problem:
-            raise UsageError(f"job '{job.name}': finish raised {type(problem).__name__}: {problem}") from None
-        if not isinstance(table, pl.DataFrame) or any(dtype.is_nested() for dtype in table.dtypes):
-            raise UsageError(f"job '{job.name}': finish must return a Polars DataFrame without lists or structs")
-    for name in job.part:
-        if name not in table.columns:
-            raise UsageError(f"job '{job.name}': no column '{name}' for part{suggestion(name, table.columns)}")
-    return pl.DataFrame([_tidied(series) for series in table])
+def check_order(job: Job, options: Options) -> None:
+    """Refuse a wrong --sort before any work, where the result's columns are known."""
+    if not job.finish and not job.reducer:
+        order_of(options.sort, [*job.keys, *job.measures])
 
 
-def _no_totals(job: Job, keys: list[str]) -> pl.DataFrame:
-    """What the totals are when the filter has dropped every record."""
-    if not keys:
-        return pl.DataFrame({ROWS: [0]})
-    return pl.DataFrame(schema={**dict(zip(keys, job.key_dtypes, strict=True)), ROWS: pl.Int64})
-
-
-def _bases(totals: pl.DataFrame, operand: int) -> tuple[Bases, bool]:
-    """One operand's bases, with the columns of different units brought together; and whether it is a float."""
-    found: dict[str, list[pl.Series]] = defaultdict(list)
-    squares: dict[int, pl.Series] = {}
-    floats = False
-    for name in filter(is_base, totals.columns):
-        index, base, unit = name.split(":")
-        if index != str(operand):
-            continue
-        if base == "squares":
-            part, power = totals[name].cast(pl.Int128).fill_null(0), int(unit.partition("/")[0])
-            squares[power] = squares[power] + part if power in squares else part
-        else:
-            found[base].append(totals[name] if base == "count" else from_digits(totals[name], unit))
-            floats |= unit == "float"
-
-    def combined(base: str) -> pl.Series:
-        if len(found[base]) < 2:
-            return found[base][0] if found[base] else pl.Series([None], dtype=pl.Int64).new_from_index(0, len(totals))
-        parts = pl.DataFrame({str(at): part for at, part in enumerate(found[base])})
-        columns = [pl.col(name) for name in parts.columns]
-        if base in ("min", "max"):
-            return parts.select(pl.min_horizontal(columns) if base == "min" else pl.max_horizontal(columns)).to_series()
-        return parts.select(
-            exact(functools.reduce(operator.add, [c.fill_null(0) for c in columns]), parts.schema)
-        ).to_series()
-
-    count = combined("count").fill_null(0).cast(pl.Int64)
-    total = combined("sum").fill_null(0).scatter((count == 0).arg_true(), None)
-    return Bases(count, _trimmed(total), combined("min"), combined("max"), squares), floats
-
-
-def _value_counts(partial: Partial, operand: int, keys: pl.DataFrame) -> pl.DataFrame:
-    if not (frames := partial.tables.get(f"values:{operand}")):
-        return pl.DataFrame(schema={"row": pl.UInt32, VALUE: pl.Int64, "times": pl.Int64})
-    if keys.width:
-        counts = frames[0].cast(keys.schema).join(keys.with_row_index("row"), on=keys.columns, nulls_equal=True)
+def result_table(job: Job, options: Options, buckets: Buckets, spool: Spool) -> Table:
+    frames: Iterable[pl.DataFrame]
+    if job.reducer:
+        emitted = buckets.each(functools.partial(run_reducer, reducer=job.reducer))
+        frames = [whole_table(job, reducer_table([pair for pairs in emitted for pair in pairs]))]
+    elif needs_whole_table(job):
+        parts = _Parts(buckets.each(functools.partial(bucket_rows, job=job)), spool.fresh())
+        frames = [whole_table(job, parts.named(pl.concat(part() for part in parts.all())))]
     else:
-        counts = frames[0].with_columns(row=pl.lit(0, pl.UInt32))
-    return counts.select("row", VALUE, times=pl.col(ROWS).cast(pl.Int64)).sort("row", VALUE)
+        order = order_of(options.sort, [*job.keys, *job.measures])
+        frames = buckets.each(functools.partial(_first_rows, job=job, order=order, top=options.top))
+    parts = _Parts(frames, spool)
+    for name in job.part:
+        if name not in parts.names:
+            raise UsageError(f"job '{job.name}': no column '{name}' for part{suggestion(name, parts.names)}")
+    if order := order_of(options.sort, parts.names):
+        parts = _Parts(map(parts.named, sorted_frames(parts.all(), order, spool)), spool.fresh())
+    return parts.table(options.top)
 
 
-def _trimmed(series: pl.Series) -> pl.Series:
-    """Decimals with the fewest places that hold them all, however many the batches happened to have."""
-    if not (places := scale_of(series.dtype)):
-        return series
-    number = DecimalColumn(narrowed(series.to_physical()), places).trimmed()
-    return series if number.places == places else number.series()
+def _first_rows(partial: Partial, job: Job, order: Order, top: int | None) -> pl.DataFrame:
+    """All of a bucket's rows that can be in the result."""
+    rows = bucket_rows(partial, job)
+    return rows if top is None else in_order(rows, order).head(top)
 
 
-def _widened(series: pl.Series) -> pl.Series:
-    if series.dtype.is_decimal():
-        series = _trimmed(series)
-        places = scale_of(series.dtype)
-        spare = DIGITS - len(str(magnitude(series.to_physical())))
-        return series.cast(pl.Decimal(DIGITS, max(places, min(_FINISH_PLACES, places + spare // 2))))
-    return series.cast(pl.Int128) if series.dtype.is_integer() else series
+class _Parts:
+    """Frames of the same columns in a spool. A column's type may differ among them, and is settled here."""
 
+    def __init__(self, frames: Iterable[pl.DataFrame], spool: Spool) -> None:
+        self._spool, self._parts, self._height = spool, list[Spooled](), 0
+        self.names: list[str] = []
+        forms = []
+        for frame in frames:
+            self.names = frame.columns
+            forms.append([(series.dtype, whole_digits(series)) for series in frame])
+            frame = pl.DataFrame({str(at): series for at, series in enumerate(frame)})  # `*` would be a pattern
+            self._parts += [spool.put(frame.slice(at, _PART_ROWS)) for at in range(0, len(frame) or 1, _PART_ROWS)]
+            self._height += len(frame)
+        self._dtypes = []
+        for column in zip(*forms, strict=True):
+            digits = max(digits for _, digits in column)
+            if digits > DIGITS:
+                raise TooManyDigitsError
+            self._dtypes.append(common_dtype([dtype for dtype, _ in column], digits))
 
-def _tidied(series: pl.Series) -> pl.Series:
-    if not series.dtype.is_integer():
-        return _trimmed(series)
-    if magnitude(series) >= 10**DIGITS:
-        raise TooManyDigitsError
-    series = narrowed(series)
-    return series if series.dtype == pl.Int64 else series.cast(pl.Decimal(DIGITS, 0))
+    def all(self) -> list[Spooled]:
+        return [functools.partial(self._typed, part) for part in self._parts]
+
+    def named(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return pl.DataFrame(dict(zip(self.names, frame, strict=True)))
+
+    def table(self, top: int | None) -> Table:
+        # Few Parquet readers know Int128.
+        self._dtypes = [pl.Decimal(DIGITS, 0) if dtype == pl.Int128 else dtype for dtype in self._dtypes]
+        schema = pl.Schema(zip(self.names, self._dtypes, strict=True))
+        self._height = min(self._height, top or self._height)
+        if self._spool.has_overflowed:
+            return Table(register_io_source(self._scan, schema=schema), self._height, schema)
+        rows = self.named(pl.concat(part() for part in self.all()).head(self._height))
+        return Table(rows.lazy(), self._height, schema)
+
+    def _typed(self, part: Spooled) -> pl.DataFrame:
+        return pl.DataFrame([series.cast(dtype) for series, dtype in zip(part(), self._dtypes, strict=True)])
+
+    def _scan(
+        self, columns: list[str] | None, predicate: pl.Expr | None, most: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        left = self._height if most is None else min(most, self._height)
+        for part in self.all():
+            frame = self.named(part().head(left))
+            left -= len(frame)
+            frame = frame if predicate is None else frame.filter(predicate)
+            yield frame if columns is None else pl.DataFrame([frame.get_column(name) for name in columns])
+            if not left:
+                return

@@ -1,15 +1,18 @@
-"""What a worker does with one block: the function that the bag maps."""
+"""What a worker does with one block, or with what the cache has in its place: the functions that the bag maps."""
 
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from distributed import get_worker
 
 from pipelines.aggregate.aggregator import Aggregator
 from pipelines.aggregate.partial import Partial
+from pipelines.aggregate.ranges import Sample, samples_of
 from pipelines.errors import TallyflowError, TransientError
+from pipelines.execution.shelf import Shelf
 from pipelines.formats.account import Account
 from pipelines.formats.context import BlockContext, Plan, Span
 from pipelines.formats.registry import read_block
@@ -22,39 +25,92 @@ _COUNTING_BATCHES = 4
 _BEAT_SECONDS = 0.5
 
 
-@dataclass
-class Reduced:
-    """A block's outcome. A failure is handed back, not raised: the block may have begun inside quotes."""
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A block to read. Its partial goes into the cache's `entry`, if it has one and is within `allowance` bytes."""
 
-    partial: Partial
-    account: Account
-    span: Span
+    block: Block
+    entry: str | None = None
+    allowance: int = 0
+
+    def __dask_tokenize__(self) -> int:
+        """Spares Dask a walk through every file's fields. Tasks have unique names anyway."""
+        return id(self)
+
+
+@dataclass
+class Receipt:
+    """All that the client sees of a partial. A failure is handed back, since a block may have begun inside quotes."""
+
+    rows: int = 0
+    samples: list[Sample] = field(default_factory=list)
+    account: Account = field(default_factory=Account)
+    span: Span = field(default_factory=Span)
     failure: TallyflowError | None = None
     complete: bool = True
+    part: str | None = None  # its name in the cache
+    cache_failed: bool = False
+
+    @property
+    def nbytes(self) -> int:
+        return sum(sample.nbytes for sample in self.samples)
 
 
-def reduce_block(block: Block, plan: Plan, run: str) -> Reduced:
-    context, aggregator = BlockContext(plan, block), Aggregator(plan.job)
-    allowed, batches_left = plan.options.allowed_rejects(), _COUNTING_BATCHES
+class Outcome(NamedTuple):
+    partial: Partial
+    receipt: Receipt
+
+    @classmethod
+    def of(cls, partial: Partial) -> Outcome:
+        return cls(partial, Receipt(partial.rows, samples_of(partial)))
+
+
+def reduce_block(reading: Reading, plan: Plan, shelf: Shelf | None, run: str) -> Outcome:
+    context = BlockContext(plan, reading.block)
     meter, next_beat = context.bytes_read, time.monotonic() + _BEAT_SECONDS
 
     def beat() -> None:
         nonlocal next_beat
         if time.monotonic() > next_beat:
-            _beat(run, min(block.size, meter.count))
+            _beat(run, min(reading.block.size, meter.count))
             next_beat = time.monotonic() + _BEAT_SECONDS
 
     context.beat = beat
     try:
-        for batch in read_block(context):
-            if context.account.rejected <= allowed:
-                context.account.filtered += aggregator.add(batch)
-            elif not (batches_left := batches_left - 1):
-                return Reduced(Partial(), context.account, context.span, complete=False)
-            beat()
-        return Reduced(aggregator.partial(), context.account, context.span)
-    except TallyflowError as failure:
-        return Reduced(Partial(), context.account, context.span, failure.with_traceback(None), complete=False)
+        partial, failure = _added_up(context), None
+    except TallyflowError as problem:
+        partial, failure = None, problem.with_traceback(None)
+    outcome = Outcome.of(partial or Partial())
+    receipt = outcome.receipt
+    receipt.account, receipt.span, receipt.failure, receipt.complete = (
+        context.account,
+        context.span,
+        failure,
+        bool(partial),
+    )
+    if partial and shelf and reading.entry and receipt.nbytes <= reading.allowance:
+        receipt.part = shelf.store(partial, reading.entry)
+        receipt.cache_failed = receipt.part is None
+    return outcome
+
+
+def load_part(name: str, shelf: Shelf) -> Outcome:
+    if (partial := shelf.load(name)) is None:
+        return Outcome(Partial(), Receipt(failure=TransientError("a part of the cache went away during the run")))
+    return Outcome.of(partial)
+
+
+def _added_up(context: BlockContext) -> Partial | None:
+    """None if the block has more bad records than any run may."""
+    aggregator = Aggregator(context.plan.job)
+    allowed, batches_left = context.plan.options.allowed_rejects(), _COUNTING_BATCHES
+    for batch in read_block(context):
+        if context.account.rejected <= allowed:
+            context.account.filtered += aggregator.add(batch)
+        elif not (batches_left := batches_left - 1):
+            return None
+        context.beat()
+    return aggregator.partial()
 
 
 def _beat(run: str, done: int) -> None:

@@ -1,32 +1,29 @@
-"""Finds or starts the Dask cluster of a run, and waits on it without ever hanging."""
+"""Finds or starts the Dask cluster of a run."""
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import logging
 import os
 import subprocess
 import sys
-import time
+import tempfile
 import weakref
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
 from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, Future, KilledWorker, Scheduler, Security, SpecCluster, Worker, default_client, wait
+from distributed import Client, Scheduler, Security, SpecCluster, Worker, default_client
 from distributed.comm import inproc
+from distributed.system import MEMORY_LIMIT
 
 from pipelines.errors import TransientError, UsageError
-from pipelines.installation import engine_version
+from pipelines.execution.waiting import patience, trouble
 from pipelines.sources.storage import redacted
 
-log = logging.getLogger("tallyflow")
-
 _LOOPBACK = "127.0.0.1"
-_TICK_SECONDS = 0.5
+_MEMORY_SHARE = 0.6
 _QUIET = {
     # A local cluster lives for one run and has no dashboard, so it serves and samples nothing.
     "distributed.scheduler.http.routes": [],
@@ -37,22 +34,36 @@ _QUIET = {
     "distributed.admin.tick.limit": "1h",
     "distributed.admin.large-graph-warning-threshold": "1GB",
 }
+_SPILLING = {
+    # The rest is for the tasks that run. The process's own size is no guide, since the caller's data is part of it.
+    "distributed.worker.memory.target": 0.3,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
+}
 
 # Each local thread cluster's way to get its companion of worker processes.
 _companions: weakref.WeakKeyDictionary[Client, Callable[[], Client]] = weakref.WeakKeyDictionary()
 
 
-def patience() -> float:
-    """How many seconds to wait for a scheduler or a worker: Dask's own setting, 30 by default."""
-    return dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+def scratch_folder() -> str | None:
+    """Where large things wait on disk: Dask's own setting, or else the system's temporary folder."""
+    if folder := dask.config.get("temporary-directory", None):
+        os.makedirs(folder, exist_ok=True)
+    return folder
+
+
+def default_memory() -> int:
+    """A share of what the machine or the container has."""
+    return int(MEMORY_LIMIT * _MEMORY_SHARE)
 
 
 @contextlib.contextmanager
-def local_cluster() -> Iterator[Client]:
+def local_cluster(memory: int | None = None) -> Iterator[Client]:
     """Threads in this process, since kernels and Polars release the GIL. No port accepts work."""
-    inproc.global_manager._ip = _LOOPBACK  # or Dask looks for an outward route, only to name itself
+    inproc.get_ip = lambda: _LOOPBACK  # type: ignore  # or Dask looks for an outward route, only to name itself
+    memory = memory or default_memory()
     with contextlib.ExitStack() as stack:
-        cluster = stack.enter_context(_scheduler(CPU_COUNT, protocol="inproc://"))
+        cluster = stack.enter_context(_scheduler(CPU_COUNT, memory, protocol="inproc://"))
         client = stack.enter_context(Client(cluster))
         scheduler = cluster.scheduler
         for stream in (client.scheduler_comm, *scheduler.client_comms.values(), *scheduler.stream_comms.values()):
@@ -60,18 +71,18 @@ def local_cluster() -> Iterator[Client]:
         started: list[Client] = []
 
         def companion() -> Client:
-            started[:] = started or [stack.enter_context(_process_cluster())]
+            started[:] = started or [stack.enter_context(_process_cluster(memory))]
             return started[0]
 
         _companions[client] = companion
         yield client
 
 
-def _scheduler(threads: int = 0, **network: Any) -> SpecCluster:
+def _scheduler(threads: int = 0, memory: int = 0, **network: Any) -> SpecCluster:
     """A scheduler in this process and, given `threads`, a worker beside it."""
     network |= {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
-    worker = {"cls": Worker, "options": {"nthreads": threads, "memory_limit": 0, **network}}
-    with dask.config.set(_QUIET):
+    worker = {"cls": Worker, "options": {"nthreads": threads, "memory_limit": memory, **network}}
+    with dask.config.set(_QUIET | _SPILLING):
         return SpecCluster(
             scheduler={"cls": Scheduler, "options": {"port": 0, **network}},
             workers={0: worker} if threads else {},
@@ -82,7 +93,7 @@ def _scheduler(threads: int = 0, **network: Any) -> SpecCluster:
 
 
 @contextlib.contextmanager
-def _process_cluster() -> Iterator[Client]:
+def _process_cluster(memory: int) -> Iterator[Client]:
     """Worker processes for Python mappers, behind throwaway TLS keys.
 
     They are plain subprocesses, because `multiprocessing` would import the caller's script again.
@@ -94,6 +105,7 @@ def _process_cluster() -> Iterator[Client]:
         "DASK_DISTRIBUTED__COMM__TLS__WORKER__KEY": security.tls_worker_key,
         "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
         "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+        **{f"DASK_{name.upper().replace('.', '__')}": str(value) for name, value in _SPILLING.items()},
         "DASK_LOGGING__DISTRIBUTED": "critical",
         "POLARS_MAX_THREADS": "1",
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
@@ -101,8 +113,16 @@ def _process_cluster() -> Iterator[Client]:
     with contextlib.ExitStack() as stack:
         cluster = stack.enter_context(_scheduler(protocol="tls://", host=_LOOPBACK, security=security))
         command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
-        command += ["--nthreads=1", "--no-nanny", "--memory-limit=0", f"--death-timeout={patience()}"]
+        command += [
+            "--nthreads=1",
+            "--no-nanny",
+            f"--memory-limit={memory // CPU_COUNT}",
+            f"--death-timeout={patience()}",
+        ]
         command += [f"--host={_LOOPBACK}", "--no-dashboard", f"--dashboard-address={_LOOPBACK}:0"]
+        # These workers are killed in the end, so they cannot clear up after themselves.
+        scratch = tempfile.TemporaryDirectory(prefix="tallyflow-", dir=scratch_folder(), ignore_cleanup_errors=True)
+        command += [f"--local-directory={stack.enter_context(scratch)}"]
         for _ in range(CPU_COUNT):
             # What a mapper prints must not mix with the results on standard output.
             worker = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=2, process_group=0)
@@ -115,7 +135,7 @@ def _process_cluster() -> Iterator[Client]:
 
 
 @contextlib.contextmanager
-def connect(address: str | None, needs_processes: bool) -> Iterator[Client]:
+def connect(address: str | None, memory: int | None, needs_processes: bool) -> Iterator[Client]:
     """The scheduler at `address`, or else the active client, Dask's configured scheduler, or a local cluster."""
     with contextlib.ExitStack() as stack:
         client = None
@@ -125,16 +145,17 @@ def connect(address: str | None, needs_processes: bool) -> Iterator[Client]:
         if client is None and (address := address or dask.config.get("scheduler-address", None)):
             client = stack.enter_context(_remote_client(address))
         if client is None:
-            client = stack.enter_context(_process_cluster() if needs_processes else local_cluster())
+            start = _process_cluster if needs_processes else local_cluster
+            client = stack.enter_context(start(memory or default_memory()))
         elif needs_processes and client in _companions:
             client = _companions[client]()
         yield client
 
 
 class _ImpatientClient(Client):
-    async def _start(self, *arguments: Any, **settings: Any) -> Any:
+    def start(self, **settings: Any) -> None:
         """Dask's own timeout does not cover a port that accepts the connection and then says nothing."""
-        return await asyncio.wait_for(super()._start(*arguments, **settings), patience() + 1)
+        super().start(callback_timeout=patience() + 1, **settings)
 
 
 def _remote_client(address: str) -> Client:
@@ -148,65 +169,3 @@ def _remote_client(address: str) -> Client:
             f"cannot reach the Dask scheduler at {redacted(address)} ({cause}). "
             "Check that it is running, and that this side has its TLS credentials"
         ) from None
-
-
-@contextlib.contextmanager
-def trouble(client: Client) -> Iterator[None]:
-    """Word the ways in which a cluster goes away."""
-    address = client.scheduler.address if client.scheduler else "its address"
-    try:
-        yield
-    except KilledWorker:
-        raise TransientError("workers keep dying on the same block; they may be out of memory") from None
-    except (OSError, CancelledError, TimeoutError) as problem:
-        cause = "the connection broke" if isinstance(problem, CancelledError) else str(problem) or "it does not answer"
-        raise TransientError(f"lost the Dask cluster at {address}: {cause}") from None
-    except Exception:
-        if client.status == "running":
-            raise
-        raise TransientError(f"lost the Dask scheduler at {address}") from None
-
-
-def worker_threads(client: Client) -> list[int]:
-    """Each worker's threads. Waits for a first worker."""
-    deadline = time.monotonic() + patience()
-    while not (threads := client.sync(client.scheduler.ncores, callback_timeout=patience())):
-        if time.monotonic() > deadline:
-            raise TransientError(
-                f"the Dask cluster at {client.scheduler.address} has had no workers for {patience():g} s; "
-                "start some with `dask worker`"
-            )
-        time.sleep(_TICK_SECONDS / 5)
-    return list(threads.values())
-
-
-def check_versions(client: Client) -> None:
-    """Refuse workers whose Tallyflow is missing or different, before they fail in obscure ways."""
-    if client.scheduler.address.startswith("inproc://"):
-        return
-
-    def version() -> str:  # a local function travels by value, so it runs without Tallyflow
-        try:
-            return __import__("importlib").import_module("pipelines.installation").engine_version()
-        except Exception as problem:
-            return f"none that loads ({problem})"
-
-    for worker, found in client.run(version, on_error="ignore", callback_timeout=patience()).items():
-        if found != engine_version():
-            raise UsageError(
-                f"the worker {worker} has another Tallyflow version: {found}, where this is {engine_version()}. "
-                "Install the same one everywhere, and restart the workers"
-            )
-
-
-def gather(client: Client, futures: list[Future], tick: Callable[[], None] = lambda: None) -> list[Any]:
-    """The futures' results. `tick` is called now and then while they are awaited."""
-    while True:
-        try:
-            with client.as_current():
-                wait(futures, timeout=_TICK_SECONDS)
-        except TimeoutError:
-            worker_threads(client)
-            tick()
-        else:  # a task may have raised a TimeoutError of its own
-            return client.gather(futures)

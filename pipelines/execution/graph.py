@@ -1,149 +1,218 @@
-"""The Dask graph: `Bag.map` over blocks, then `Bag.foldby` over their partials.
+"""The Dask graph: `Bag.map` over blocks, then `Bag.foldby` over each bucket of their partials.
 
-Blocks go in waves, each folded into the running totals, so memory does not grow with the input.
+    blocks -> read -> partials -> split -> (bucket, partial) -> merge -> buckets -> write -> rows
+                `-> receipts
+
+Partials stay on the workers, which spill them as they must. The client sees receipts, and in the end the rows.
 """
 
 from __future__ import annotations
 
 import functools
 import uuid
-from collections.abc import Callable, Generator
-from dataclasses import replace
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple, TypeVar
 
-import cloudpickle
 import dask.bag as db
-import toolz
-from dask.optimization import inline
-from distributed import Client, Future
+import polars as pl
+from distributed import Future
 
+from pipelines.aggregate.buckets import Buckets, OneBucket
 from pipelines.aggregate.partial import Partial, merge
-from pipelines.aggregate.reducer import run_reducer
-from pipelines.execution.block_task import PROGRESS_TOPIC, Reduced, reduce_block
-from pipelines.execution.cluster import gather
+from pipelines.aggregate.ranges import bounds_from, split
+from pipelines.errors import InputError
+from pipelines.execution.block_task import PROGRESS_TOPIC, Outcome, Reading, Receipt, load_part, reduce_block
+from pipelines.execution.planning import Capacity
+from pipelines.execution.shelf import Shelf
+from pipelines.execution.tasks import Tasks, bag_of, chained
 from pipelines.formats.context import Plan
-from pipelines.sources.block import Block
 
-_BLOCKS_PER_THREAD = 4
-_ROWS_PER_BUCKET = 100_000
+T = TypeVar("T")
+_RECEIPTS_PER_THREAD = 4
+# Partials of up to this size in all are merged by one task, and the client finishes them.
+_FEW_BYTES = 2**24
+_LEAST_BUCKET_BYTES = 2**22
 
 
-class _Packed:
-    """A function that only workers unpack, so that the scheduler needs none of a job file's imports."""
+class Started(NamedTuple):
+    outcome: Future
+    receipt: Future
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._packed, self._token = cloudpickle.dumps(function), uuid.uuid4().hex
 
-    def __call__(self, *arguments: Any) -> Any:
-        return cloudpickle.loads(self._packed)(*arguments)
+class Held(NamedTuple):
+    """An outcome on some worker."""
 
-    def __dask_tokenize__(self) -> str:
-        return self._token
+    outcome: Future
+    receipt: Receipt
 
 
 class Reduction:
-    """One run's work on a cluster. Iterate over `outcomes`, then ask for the `totals`.
+    """One run's work on a cluster."""
 
-    Each future is a partition of a bag: a list of one outcome, or of one (bucket, partial).
-    """
-
-    def __init__(self, client: Client, plan: Plan, threads: list[int], progress: Callable[[int], None]) -> None:
-        self._client, self._plan, self._threads, self._progress = client, plan, threads, progress
+    def __init__(self, tasks: Tasks, plan: Plan, capacity: Capacity, shelf: Shelf | None) -> None:
+        self._tasks, self._plan, self._capacity, self._shelf = tasks, plan, capacity, shelf
         self._run = uuid.uuid4().hex
-        self._read = _Packed(functools.partial(reduce_block, plan=plan, run=self._run))
-        self._bytes_done = 0
-        self._totals: list[Future] = []
-        self._ahead: list[Future] = []
 
-    def outcomes(self, blocks: list[Block]) -> Generator[tuple[Block, Reduced]]:
+    def load(self, parts: Sequence[str]) -> list[Started]:
+        """Start to fetch some partials from the cache."""
+        return self._start(bag_of([[part] for part in parts]), "reuse", load_part, shelf=self._shelf)
+
+    def read(self, readings: Sequence[Reading], priority: int = 0) -> list[Started]:
+        blocks = bag_of([[reading] for reading in readings])
+        return self._start(blocks, "read", reduce_block, priority, plan=self._plan, shelf=self._shelf, run=self._run)
+
+    def received(self, started: Sequence[Started], tick: Callable[[], None] = lambda: None) -> list[Held]:
+        receipts = self._tasks.gather([task.receipt for task in started], tick) if started else []
+        return [Held(task.outcome, receipt) for task, (receipt,) in zip(started, receipts, strict=True)]
+
+    def aligned(
+        self, readings: list[Reading], started: list[Started], progress: Callable[[int], None]
+    ) -> Iterator[tuple[Reading, Held]]:
         """Each block's outcome in order, and only once it is known to start where the one before it stopped."""
-        waves = [list(wave) for wave in toolz.partition_all(_BLOCKS_PER_THREAD * sum(self._threads), blocks)]
-        self._ahead, stop = self._map(waves[0]), None
-        for wave, next_wave in zip(waves, [*waves[1:], []], strict=True):
-            futures, self._ahead = self._ahead, self._map(next_wave)
-            outcomes = self._gather(futures, wave)
-            while again := _realigned(wave, outcomes, stop):
-                repeats = self._map(list(again.values()))
-                for at, future, (outcome,) in zip(again, repeats, gather(self._client, repeats), strict=True):
-                    futures[at], outcomes[at] = future, outcome
-            yield from zip(wave, outcomes, strict=True)
-            stop = outcomes[-1].span.stop
-            self._fold(futures, sum(outcome.partial.rows for outcome in outcomes), last=not next_wave)
+        sizes = {str(task.outcome.key): reading.block.size for task, reading in zip(started, readings, strict=True)}
+        ahead, stop, step = deque(started), None, _RECEIPTS_PER_THREAD * self._capacity.threads
+        started.clear()
+        total = sum(sizes.values())
 
-    def totals(self) -> list[Any]:
-        """For each bucket, its compacted partial or what the job's reducer made of it."""
-        return [finished for bucket in gather(self._client, self._totals) for finished in bucket]
-
-    def close(self) -> None:
-        """Drop what is still queued or running."""
-        self._ahead, self._totals = [], []
-
-    def _map(self, blocks: list[Block]) -> list[Future]:
-        return self._submit("read", [_bag_of([[block] for block in blocks]).map(self._read)]) if blocks else []
-
-    def _fold(self, outcomes: list[Future], rows: int, last: bool) -> None:
-        # Polars merges on all of one worker's cores. A Python reducer uses one.
-        reducer = self._plan.job.reducer
-        wanted = len(self._threads) if reducer else 1 + rows // _ROWS_PER_BUCKET
-        buckets = len(self._totals) or min(len(self._threads), wanted)
-        parts = _bag_of(outcomes).map(_split, buckets)
-        if buckets > 1:
-            parts = _bag_of(self._submit("split", [parts]))
-        folds = []
-        for bucket in range(buckets):
-            pairs = db.concat([_bag_of(self._totals[bucket : bucket + 1]), parts.pluck(bucket)])
-            fold = pairs.foldby(0, _merge_pairs, split_every=False).pluck(1)
-            folds.append(fold.map(_Packed(functools.partial(_finish, reducer=reducer))) if last else fold)
-        self._totals = self._submit("merge", folds)
-
-    def _submit(self, stage: str, bags: list[db.Bag]) -> list[Future]:
-        """Start each partition as one task, under a name that shows the job and the stage on the dashboard."""
-        name = f"{self._plan.job.name.replace('-', '_')}-{stage}-0{uuid.uuid4().hex}"
-        tasks = []
-        for bag in bags:
-            fused = inline(graph := dict(bag.dask), keys=set(graph))
-            tasks += [fused[key] for key in bag.__dask_keys__()]
-        named = {(name, index): task for index, task in enumerate(tasks)}
-        return self._client.get(named, list(named), sync=False)
-
-    def _gather(self, futures: list[Future], blocks: list[Block]) -> list[Reduced]:
         def report_progress() -> None:
-            events = self._client.get_events(PROGRESS_TOPIC)
+            events = self._tasks.client.get_events(PROGRESS_TOPIC)
             running = {event["task"]: event["done"] for _, event in events if event["run"] == self._run}
-            done = (b.size if f.done() else running.get(str(f.key), 0) for f, b in zip(futures, blocks, strict=True))
-            self._progress(self._bytes_done + sum(done))
+            keys = (str(task.outcome.key) for task in (*awaited, *ahead) if not task.outcome.done())
+            progress(total - sum(sizes[key] - running.get(key, 0) for key in keys))
 
-        outcomes = [outcome for (outcome,) in gather(self._client, futures, report_progress)]
-        self._bytes_done += sum(block.size for block in blocks)
-        self._progress(self._bytes_done)
-        return outcomes
+        for first in range(0, len(readings), step):
+            some = readings[first : first + step]
+            awaited = [ahead.popleft() for _ in some]
+            held = self.received(awaited, report_progress)
+            while again := _realigned(some, held, stop):
+                for at, repeat in zip(again, self.received(self.read(list(again.values()), priority=1)), strict=True):
+                    some[at], held[at] = again[at], repeat
+            yield from zip(some, held, strict=True)
+            stop = held[-1].receipt.span.stop
+        progress(total)
+
+    def fold(self, held: list[Held]) -> Buckets:
+        """Merge some outcomes by key. The list is emptied, so that each can go once it has been used."""
+        capacity, reducer = self._capacity, self._plan.job.reducer
+        nbytes, rows = (sum(getattr(one.receipt, name) for one in held) for name in ("nbytes", "rows"))
+        has_few_keys = nbytes <= min(_FEW_BYTES, capacity.bucket_bytes) and not reducer
+        busy = capacity.threads if reducer else min(capacity.threads, 1 + nbytes // _LEAST_BUCKET_BYTES)
+        wanted = 1 if has_few_keys else -(-nbytes // (capacity.bucket_bytes * busy)) * busy
+        bounds = bounds_from([sample for one in held for sample in one.receipt.samples], wanted)
+        bundles = _bundles(held, min(capacity.bucket_bytes, nbytes // busy))
+        held.clear()
+        if has_few_keys:
+            pairs = bag_of([chained([outcome for bundle in bundles for outcome in bundle])]).map(_in_one_bucket)
+            (merged,) = self._merge([pairs], merge)
+            return OneBucket(self._tasks.gather([merged])[0][0])
+        splits = bag_of([[chained(bundle)] for bundle in bundles])
+        splits = self._tasks.mapped(splits, "split", _split, bounds=bounds)
+        plucks = [self._tasks.mapped(splits, "shuffle", _share, bucket=bucket) for bucket in range(len(bounds) + 1)]
+        shares = self._tasks.start(*plucks, priority=1)
+        if len(shares) < wanted:  # some keys outweigh a bucket, so theirs must shrink as it is merged, in a tree
+            return _Spread(self, self._merge([bag_of(own) for own in shares], _merge_now), rows)
+        return _Spread(self, self._merge([bag_of([chained(own)]) for own in shares], merge), rows)
+
+    def each(self, partials: list[Future], function: Callable[[Partial], T]) -> Iterator[T]:
+        results = deque(self._tasks.start(self._tasks.mapped(bag_of(partials), "write", function))[0])
+        while results:
+            yield self._tasks.gather([results.popleft()])[0][0]
+
+    def changed(self, partials: list[Future], function: Callable[[Partial], Partial]) -> Buckets:
+        return self.fold(self.received(self._start(bag_of(partials), "rename", _changed, change=function)))
+
+    def _start(
+        self, bag: db.Bag, stage: str, function: Callable[..., Outcome], priority: int = 0, **settings: Any
+    ) -> list[Started]:
+        if not bag.npartitions:
+            return []
+        outcomes = self._tasks.mapped(bag, stage, function, **settings)
+        receipts = self._tasks.mapped(outcomes, "account", attrgetter("receipt"))
+        return list(map(Started, *self._tasks.start(outcomes, receipts, priority=priority)))
+
+    def _merge(self, buckets: list[db.Bag], combine: Callable[[Partial, Partial], Partial]) -> list[Future]:
+        """Each bag holds the pairs of one bucket."""
+        merge_pairs = functools.partial(_merge_pairs, combine=combine)
+        folds = (pairs.foldby(itemgetter(0), merge_pairs, split_every=4) for pairs in buckets)
+        return [merged for (merged,) in self._tasks.start(*(self._tasks.mapped(f, "merge", _compacted) for f in folds))]
 
 
-def _bag_of(partitions: list[Any]) -> db.Bag:
-    name = uuid.uuid4().hex
-    return db.Bag({(name, index): partition for index, partition in enumerate(partitions)}, name, len(partitions))
+@dataclass(frozen=True)
+class _Spread:
+    """Buckets on the workers."""
+
+    reduction: Reduction
+    partials: list[Future]
+    rows: int
+
+    def each(self, function: Callable[[Partial], T]) -> Iterator[T]:
+        return self.reduction.each(self.partials, function)
+
+    def changed(self, function: Callable[[Partial], Partial]) -> Buckets:
+        return self.reduction.changed(self.partials, function)
 
 
-def _realigned(wave: list[Block], outcomes: list[Reduced], stop: int | None) -> dict[int, Block]:
+def _realigned(readings: list[Reading], held: list[Held], stop: int | None) -> dict[int, Reading]:
     """The blocks that did not start where the one before them stopped, with that start."""
-    again = {}
-    for at, (block, outcome) in enumerate(zip(wave, outcomes, strict=True)):
-        if block.start and stop is not None and outcome.span.start not in (None, stop):
-            again[at] = replace(block, start=stop, aligned=True)
-        stop = outcome.span.stop
+    again: dict[int, Reading] = {}
+    for at, (reading, (_, receipt)) in enumerate(zip(readings, held, strict=True)):
+        block = reading.block
+        if block.start and stop is not None and receipt.span.start not in (None, stop):
+            if block.aligned and block.start == stop and not again:
+                raise receipt.failure or InputError("it changed while the run was reading it", block.files[0].name)
+            again[at] = replace(reading, block=replace(block, start=stop, aligned=True))
+        elif receipt.failure and not again:
+            break
+        stop = receipt.span.stop
     return again
 
 
-def _split(outcome: Reduced, buckets: int) -> list[tuple[int, Partial]]:
-    if outcome.failure:  # its worker was lost, and the block has failed when it was read again
-        raise outcome.failure
-    return list(enumerate(outcome.partial.split(buckets)))
+def _bundles(held: list[Held], most_bytes: int) -> list[list[Future]]:
+    """Small partials are split together, since each split is a task for every bucket."""
+    bundles: list[list[Future]] = []
+    filled = 0
+    for outcome, receipt in held:
+        if not bundles or filled + receipt.nbytes // 2 > most_bytes:
+            bundles.append([])
+            filled = 0
+        bundles[-1].append(outcome)
+        filled += receipt.nbytes
+    return bundles
 
 
-def _merge_pairs(left: tuple[int, Partial], right: tuple[int, Partial]) -> tuple[int, Partial]:
-    return left[0], merge(left[1], right[1])
+# What follows runs on the workers.
+
+Pair = tuple[int, Partial]
 
 
-def _finish(pair: tuple[int, Partial], reducer: Any) -> Any:
-    partial = pair[1].compacted()
-    return partial if reducer is None else run_reducer(partial, reducer)
+def _in_one_bucket(outcome: Outcome) -> Pair:
+    if outcome.receipt.failure:  # its worker was lost, and the block has failed when it was read again
+        raise outcome.receipt.failure
+    return 0, outcome.partial
+
+
+def _split(outcomes: Iterable[Outcome], bounds: pl.DataFrame) -> list[Partial]:
+    return split(Partial([piece for one in outcomes for piece in _in_one_bucket(one)[1].pieces]).tidied(), bounds)
+
+
+def _share(shares: list[Partial], bucket: int) -> Pair:
+    return bucket, shares[bucket]
+
+
+def _merge_pairs(left: Pair, right: Pair, combine: Callable[[Partial, Partial], Partial]) -> Pair:
+    return left[0], combine(left[1], right[1])
+
+
+def _merge_now(left: Partial, right: Partial) -> Partial:
+    return merge(left, right).compacted()
+
+
+def _compacted(folded: tuple[int, Pair]) -> Partial:
+    return folded[1][1].compacted()
+
+
+def _changed(partial: Partial, change: Callable[[Partial], Partial]) -> Outcome:
+    return Outcome.of(change(partial))

@@ -2,30 +2,63 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+from pipelines.formats.json.reader import Json
 from pipelines.formats.registry import format_named
+from pipelines.model.job import Job
 from pipelines.model.options import Options
 from pipelines.sources.block import Block
 from pipelines.sources.manifest import SourceFile
 
 _SMALLEST, _LARGEST = 4 * 2**20, 512 * 2**20
+_LARGEST_BUCKET = 128 * 2**20  # sorting slows down beyond it
 _FILE_COST = 2**17  # opening a file and settling its layout, in bytes' worth of time
 _COMPRESSED_COST = 6
 _MAPPER_COST = 64
 _CACHED_BUNDLES = 32
+_WORTH_PROCESSES = 2**28
+
+
+class Capacity(NamedTuple):
+    """What a cluster offers. A task needs several times the bytes that it is given."""
+
+    threads: int
+    memory: int  # of the thread that has least
+
+    @property
+    def block_bytes(self) -> int:
+        return min(max(self.memory // 32, _SMALLEST), _LARGEST)
+
+    @property
+    def bucket_bytes(self) -> int:
+        return min(self.memory // 20, _LARGEST_BUCKET)
+
+    @property
+    def result_bytes(self) -> int:
+        """How much of a result the client keeps in memory."""
+        return self.memory // 5
 
 
 def _cost(file: SourceFile) -> int:
     return _FILE_COST + file.size * max(format_named(file).cost, _COMPRESSED_COST if file.compression else 1)
 
 
+def needs_processes(job: Job, files: list[SourceFile]) -> bool:
+    """Whether so much of the work holds the GIL that worker processes are worth their start."""
+    return (
+        job.mapper is not None or sum(_cost(f) for f in files if format_named(f) is Json) > _WORTH_PROCESSES * Json.cost
+    )
+
+
 def plan_blocks(
-    files: list[SourceFile], all_files: list[SourceFile], options: Options, threads: int, mapper: bool
+    files: list[SourceFile], all_files: list[SourceFile], options: Options, capacity: Capacity, mapper: bool
 ) -> list[Block]:
     """Few blocks of equal cost, since each is a task to schedule and a partial to merge."""
-    slowness = _MAPPER_COST if mapper else 1
+    slowness, threads = _MAPPER_COST if mapper else 1, capacity.threads
     costs = list(map(_cost, files))
     total = sum(costs)
-    rounds = -(-total * slowness // (_LARGEST * threads))
+    rounds = -(-total // (min(_LARGEST // slowness, capacity.block_bytes) * threads))
     size = options.block_size or max(_SMALLEST // slowness, -(-total // (rounds * threads)))
     # A bundle is cached as a whole, so an edit to one of its files costs all of them.
     bundle_size = min(size, sum(map(_cost, all_files)) // _CACHED_BUNDLES) if options.cache else size
@@ -35,7 +68,7 @@ def plan_blocks(
     filled = 0
     for file, cost in zip(files, costs, strict=True):
         parts = -(-(file.size if options.block_size else cost) // size)
-        split = parts > 1 and file.size >= parts and not file.compression and format_named(file).can_split(options)
+        split = parts > 1 and file.size >= parts and file.can_split and format_named(file).can_split(options)
         if bundle and (split or filled + cost // 2 >= bundle_size):
             blocks.append(Block(tuple(bundle)))
             bundle, filled = [], 0

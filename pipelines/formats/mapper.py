@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import base64
 import itertools
 import json
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from operator import itemgetter
 from typing import Any
 
@@ -22,27 +21,33 @@ from pipelines.model.columns import Text
 from pipelines.model.job import takes_file
 from pipelines.sources.manifest import SourceFile
 from pipelines.sources.streams import Content
-from pipelines.values.batch import Batch
+from pipelines.values.batch import Batch, DictionaryColumn
 from pipelines.values.cells import Converted
 
 _LINES_PER_BEAT = 128  # a slow mapper can take minutes over one batch
+_KEY_ENCODER = json.JSONEncoder(sort_keys=True)
+_IMMUTABLE = (str, int, float)
 
 
 class Mapper(TextFormat):
     batch_bytes = 2**17  # its pairs are Python objects
+
+    def __init__(self, context: BlockContext) -> None:
+        super().__init__(context)
+        self._books = _Items(_dumped_key), _Items(_dumped_value)
 
     @classmethod
     def recognises(cls, file: SourceFile, content: Content, plan: Plan) -> bool:
         return plan.job.mapper is not None
 
     def batch(self, scan: Scan) -> Batch:
-        return _mapped_batch(scan, self.context)
+        return _mapped_batch(scan, self.context, self._books)
 
     def first_rows(self, file: SourceFile, content: Content) -> list[list[str]]:
         return [list(self.context.plan.job.columns)]
 
 
-def _mapped_batch(scan: Scan, context: BlockContext) -> Batch:
+def _mapped_batch(scan: Scan, context: BlockContext, books: tuple[_Items, _Items]) -> Batch:
     pairs: list[Any] = []
     ends: list[int] = []  # how many pairs there are after each line
     failures: dict[int, str] = {}
@@ -57,7 +62,7 @@ def _mapped_batch(scan: Scan, context: BlockContext) -> Batch:
         context.account.entry(segment.file.name).records += len(more)
         lines += more
 
-    converted = _convert(pairs, context)
+    converted = _convert(pairs, context, books)
     pairs_per_line = np.diff(ends, prepend=0)
     bad = pl.DataFrame({"row": list(failures), "reason": list(failures.values())}, {"row": int, "reason": str})
     if (cells := context.bad_cells(converted)) is not None:
@@ -97,12 +102,11 @@ def _map_lines(
         ends.append(len(pairs))
 
 
-def _convert(pairs: list[Any], context: BlockContext) -> dict[str, Converted]:
+def _convert(pairs: list[Any], context: BlockContext, books: tuple[_Items, _Items]) -> dict[str, Converted]:
     job = context.plan.job
     keys, values = _unzip(pairs, 2, "(key, value) pairs")
     if job.reducer:
-        packed = {"key": _packed(keys, _key_as_json), "value": _packed(values, _value_as_pickle)}
-        return {name: Converted(series, None, None) for name, series in packed.items()}
+        return {"key": books[0].coded(keys), "value": books[1].coded(values)}
     *key_names, _ = job.columns
     parts = [keys] if len(key_names) == 1 else _unzip(keys, len(key_names), f"keys ({', '.join(key_names)})")
     converted = {}
@@ -147,41 +151,56 @@ def _series(items: list[Any]) -> pl.Series:
     return pl.Series([text.encode(errors="backslashreplace").decode() for text in texts], dtype=pl.String)
 
 
-# For a reducer, keys and values travel as text: a letter for the type, and then the item.
+class _Items(dict[Any, int]):
+    """A code for each of the Python objects that go to a reducer. Each different one is serialized once."""
+
+    def __init__(self, serialize: Callable[[Any], bytes]) -> None:
+        self._serialize, self._serialized = serialize, list[bytes]()
+
+    def __missing__(self, item: Any) -> int:
+        self._serialized.append(item if isinstance(item, bytes) else self._serialize(item))
+        return self.setdefault(item, len(self))
+
+    @property
+    def size(self) -> int:
+        return len(self)
+
+    @property
+    def values(self) -> pl.Series:  # type: ignore[override]
+        return pl.Series(self._serialized, dtype=pl.Binary)
+
+    def coded(self, items: list[Any]) -> Converted:
+        if not set(map(type, items)) <= {str, int}:  # others may not hash, or be equal as 1 and True are
+            items = [item if type(item) in (str, int) else self._serialize(item) for item in items]
+        codes = np.fromiter(map(self.__getitem__, items), np.int32, len(items))
+        return Converted(DictionaryColumn(codes, self), None, None)
 
 
-def _key_as_json(key: Any) -> str:
+def _dumped_key(key: Any) -> bytes:
+    """JSON, in which equal keys are equal bytes."""
     try:
-        return "j" + json.dumps(key, sort_keys=True)
+        return _KEY_ENCODER.encode(key).encode()
     except (TypeError, ValueError):
         raise UsageError(f"a key must be text, a number, None or a tuple of those: {excerpt(repr(key))}") from None
 
 
-def _value_as_pickle(value: Any) -> str:
+def _dumped_value(value: Any) -> bytes:
     try:
-        return "p" + base64.b64encode(cloudpickle.dumps(value)).decode()
+        return (pickle if type(value) in _IMMUTABLE else cloudpickle).dumps(value)
     except Exception as problem:
         raise UsageError(f"the mapper's value {excerpt(repr(value))} cannot be pickled: {problem}") from None
 
 
-def _packed(items: list[Any], pack_other: Callable[[Any], str]) -> pl.Series:
-    if (series := _uniform(items)) is not None:
-        return ("s" if series.dtype == pl.String else "i") + series.cast(pl.String)
-    letters = {str: "s", int: "i"}
-    packed = [letters[type(item)] + str(item) if type(item) in letters else pack_other(item) for item in items]
-    return pl.Series(packed, dtype=pl.String)
+def loaded_key(dumped: bytes) -> Any:
+    return _tuples(json.loads(dumped.decode()))
 
 
-def unpacked(text: str) -> Any:
-    letter, item = text[0], text[1:]
-    if letter == "p":
-        return pickle.loads(base64.b64decode(item))
-    return item if letter == "s" else int(item) if letter == "i" else _tuples(json.loads(item))
-
-
-def repeated(text: str, times: int) -> Any:
-    """A packed value `times` over. Each is its own object, in case the reducer changes it."""
-    return map(unpacked, itertools.repeat(text, times)) if text[0] == "p" else itertools.repeat(unpacked(text), times)
+def loaded_values(dumped: bytes, times: int) -> Iterator[Any]:
+    """A value `times` over. Each is its own object, in case the reducer changes it."""
+    value = pickle.loads(dumped)
+    if type(value) in _IMMUTABLE:
+        return itertools.repeat(value, times)
+    return itertools.chain([value], map(pickle.loads, itertools.repeat(dumped, times - 1)))
 
 
 def _tuples(item: Any) -> Any:

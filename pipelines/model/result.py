@@ -47,11 +47,13 @@ class Result:
     def save(self, folder: Path) -> None:
         """Hand the result to a later task."""
         folder.mkdir(parents=True, exist_ok=True)
-        self.table.write_ipc(folder / "table.arrow")
+        self.rows.sink_parquet(folder / "table.parquet", compression="lz4", statistics=False)
         self.rejects.write_ipc(folder / "rejects.arrow")
         (folder / "summary.json").write_text(json.dumps(self.summary))
 
     @classmethod
     def load(cls, folder: Path) -> Result:
-        table, rejects = (pl.read_ipc((folder / name).read_bytes()) for name in ("table.arrow", "rejects.arrow"))
-        return cls(table.lazy(), Summary.from_json(json.loads((folder / "summary.json").read_text())), rejects)
+        """The rows stay in the folder until they are scanned."""
+        rows = pl.scan_parquet(folder / "table.parquet", glob=False, hive_partitioning=False)
+        rejects = (folder / "rejects.arrow").read_bytes()
+        return cls(rows, Summary.from_json(json.loads((folder / "summary.json").read_text())), pl.read_ipc(rejects))

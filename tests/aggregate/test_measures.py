@@ -172,10 +172,10 @@ def test_trailing_zeros_use_up_no_digits(folder, block_size):
 
 @pytest.mark.parametrize("rounded", [pl.col("a").round(6), pl.sql_expr("round(a, 6)")], ids=["Polars", "SQL"])
 @pytest.mark.parametrize("printed", ["0.30000000000000004", "0.00030000000000000004"])
-def test_numbers_printed_from_floats_multiply_once_rounded(folder, printed, rounded):
+def test_numbers_printed_from_floats_multiply(folder, printed, rounded):
     text, a = f"{printed}\n1000\n", pl.col("a")
-    with pytest.raises(pipelines.TallyflowError, match=r"38 digits.*round each factor"):
-        compute(folder, text, {"a": Number()}, measures={"sum": Sum(a * a)})
+    table = compute(folder, text, {"a": Number()}, measures={"sum": Sum(a * a)})
+    assert float(table.item()) == float(10**6 + Fraction(printed) ** 2)
     table = compute(folder, text, {"a": Number()}, measures={"sum": Sum(rounded * rounded)})
     assert table.item() == 10**6 + round(Decimal(printed), 6) ** 2
 

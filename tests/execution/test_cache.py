@@ -90,7 +90,7 @@ def test_a_cached_run_always_equals_a_fresh_one(entries):
 
         @rule(place=st.floats(0, 0.99), cut=st.booleans())
         def damage_entries(self, place, cut):
-            for entry in entries()[::2]:
+            for entry in sorted(Path("cache").glob("*.*"))[::3]:
                 content = bytearray(entry.read_bytes() or b"?")
                 content[int(place * len(content))] ^= 1
                 entry.write_bytes(content[: int(place * len(content))] if cut else content)
@@ -152,7 +152,7 @@ def test_the_cache_is_bounded(folder, entries, monkeypatch):
         pipelines.compute("even_odd", source)
     assert len(entries()) == 3
     assert outcome("even_odd", sources[-1])[1] == 1
-    monkeypatch.setattr(cache, "MOST_BYTES", entries()[0].stat().st_size * 3 // 2)
+    monkeypatch.setattr(cache, "MOST_BYTES", sum(f.stat().st_size for f in Path("cache").iterdir()) // 2)
     pipelines.compute("even_odd", sources[0])
     assert len(entries()) == 1
 

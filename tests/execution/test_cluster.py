@@ -21,7 +21,7 @@ import pipelines
 from pipelines import Job, Sum, TallyflowError, stages
 from pipelines.errors import TransientError
 from pipelines.execution import graph
-from pipelines.execution.cluster import gather
+from pipelines.execution.waiting import Watch
 from pipelines.installation import PACKAGE
 from pipelines.workspace.request import make_request
 from pipelines.workspace.settings import Workspace
@@ -96,13 +96,14 @@ def thousand(folder):
 
 def test_two_workers_merge_many_keys_in_buckets(remote, folder, monkeypatch):
     remote.start_workers(2)
-    monkeypatch.setattr(graph, "_ROWS_PER_BUCKET", 10)
+    monkeypatch.setattr(graph, "_FEW_BYTES", 10)
+    monkeypatch.setattr(graph, "_LEAST_BUCKET_BYTES", 10)
     source = folder({"a.csv": "".join(f'"k\n{n % 700:03}",{n}.5\n' for n in range(7000))})
     with get_task_stream(remote.client) as stream:
-        table = pipelines.compute("average", source, scheduler=remote.address, block_size="4KB").table
+        table = pipelines.compute("average", source, scheduler=remote.address, block_size="4KB", cache=False).table
     assert table.select("name", "mean", "count").rows() == [(f"k\n{n:03}", n + 3150.5, 10) for n in range(700)]
     assert {dask.utils.key_split(task["key"]) for task in stream.data} == {
-        f"average-{stage}" for stage in ("read", "split", "merge")
+        f"average-{stage}" for stage in ("read", "account", "split", "shuffle", "merge", "write")
     }
     assert len({task["worker"] for task in stream.data}) == 2
 
@@ -192,4 +193,6 @@ def test_a_tasks_own_timeout_is_not_waited_out(cluster):
 
     deadline = time.monotonic() + 60
     with pytest.raises(TimeoutError, match="the store"):
-        gather(cluster, [cluster.submit(time_out)], tick=lambda: time.monotonic() < deadline or pytest.fail("hangs"))
+        Watch(cluster).gather(
+            [cluster.submit(time_out)], tick=lambda: time.monotonic() < deadline or pytest.fail("hangs")
+        )

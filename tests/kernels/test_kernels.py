@@ -8,8 +8,7 @@ import polars as pl
 import pytest
 
 from pipelines import Number
-from pipelines.kernels import interning
-from pipelines.kernels.accumulate import MIN, SUM, SUM_HIGH, Shape, adder
+from pipelines.kernels import accumulate, interning
 from pipelines.kernels.code_table import CellTable
 from pipelines.model.options import Options
 from pipelines.values.cells import Cells, ColumnReader
@@ -32,7 +31,7 @@ def test_numbers_of_every_length_across_strides(longest, dress):
 
 
 @pytest.mark.parametrize(
-    "junk", ["1.2.3", "1..2", "--1", "1-", "+", ".", "-.", "12:5", "1/2", "1.23456.7", "1" * 300 + "x"]
+    "junk", ["1.2.3", "1..2", "--1", "1-2", "+", ".", "-.", "12:5", "1/2", "1.23456.7", "1" * 300 + "x"]
 )
 def test_a_cell_that_is_nearly_a_number_is_not_one(junk):
     _, reasons, _ = ColumnReader(Number(), Options()).read(Cells.of(pl.Series(["1.5"] * 700 + [junk, "2"])), ".")
@@ -68,12 +67,11 @@ def test_long_cells_with_the_same_hash_stay_apart():
     assert [stored(table, code) for code in codes] == cells
 
 
-@pytest.mark.parametrize("masked", [False, True])
 @pytest.mark.parametrize("choices", [[2**63 - 1], [-(2**63)], [-1], [2**63 - 1, -(2**63), 2**32, -(2**32), 2**32 - 1]])
-def test_a_sum_without_keys_carries_past_64_bits(choices, masked):
-    generator = np.random.default_rng(1)
-    values, valid = generator.choice(np.array(choices), 10_007), generator.random(10_007) < (0.7 if masked else 1)
-    state, add = np.zeros(MIN, np.int64), adder(Shape(0, 1, masked, False, False))
-    for _ in range(2):
-        add(len(values), np.zeros(0, np.int32), values, values[:0], valid, state)
-    assert (int(state[SUM_HIGH]) << 64) + int(state[SUM]) % 2**64 == 2 * sum(values[valid].tolist())
+def test_sums_carry_past_64_bits(choices):
+    values = np.random.default_rng(1).choice(np.array(choices), 10_007)
+    sums, carries, counts = np.zeros((3, 2), np.int64)
+    accumulate.add(np.ones(len(values), np.int32), values, sums, carries, counts)
+    lower, upper = accumulate.halves(values)
+    assert int(sums[1]) + (int(carries[1]) << 64) == lower + (upper << 32) == sum(values.tolist())
+    assert counts.tolist() == [0, len(values)]

@@ -1,0 +1,184 @@
+"""Columns as states and partials hold them, and how their values are ranked."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import polars as pl
+
+from pipelines.expressions.decimals import as_decimal, scale_of
+from pipelines.limits import DIGITS
+
+TEXTS = (pl.String, pl.Binary)
+_NARROW_RANGE = 2**32
+
+
+class Book(Protocol):
+    @property
+    def values(self) -> pl.Series: ...
+
+
+class Vector:
+    """values[codes], or the values themselves. With `places`, they are the digits of decimals.
+
+    The values may be those of a book that still grows, and two codes may share a value.
+    """
+
+    def __init__(self, source: pl.Series | Book, codes: np.ndarray | None = None, places: int | None = None) -> None:
+        self.source, self.codes, self.places = source, codes, places
+
+    def __len__(self) -> int:
+        return len(self.values if self.codes is None else self.codes)
+
+    @property
+    def values(self) -> pl.Series:
+        return self.source if isinstance(self.source, pl.Series) else self.source.values
+
+    @property
+    def nbytes(self) -> int:
+        return size_of(self.values) + (0 if self.codes is None else self.codes.nbytes)
+
+    def plain(self) -> pl.Series:
+        """The values, or digits, row by row."""
+        return self.values if self.codes is None else self.values.gather(self.codes.view(np.uint32))
+
+    def series(self) -> pl.Series:
+        return self.plain() if self.places is None else as_decimal(self.plain(), self.places)
+
+    def take(self, rows: np.ndarray) -> Vector:
+        if self.codes is None:
+            return Vector(self.values.gather(rows), None, self.places)
+        return Vector(self.source, self.codes.take(rows), self.places)
+
+    def copy(self) -> Vector:
+        return self.take(np.arange(len(self), dtype=np.uint32))
+
+    def filter(self, keep: pl.Series) -> Vector:
+        if self.codes is None:
+            return Vector(self.values.filter(keep), None, self.places)
+        return Vector(self.source, pl.Series(self.codes).filter(keep).to_numpy(), self.places)
+
+    def detached(self) -> Vector:
+        """The same, holding on to no book and little else that it does not use."""
+        if self.codes is not None and 2 * len(self.values) <= len(self.codes):
+            return Vector(self.values, self.codes, self.places)
+        values = self.plain()
+        return Vector(values + "" if values.dtype == pl.String else values, None, self.places)
+
+    def present(self) -> pl.Series | None:
+        """Which rows have a value, or None if all do. Empty text and NaN are none."""
+        values = self.values
+        if values.dtype == pl.String or values.dtype.is_float():
+            present = (values != "" if values.dtype == pl.String else values.is_not_nan()).fill_null(False)
+        elif values.has_nulls():
+            present = values.is_not_null()
+        else:
+            return None
+        return None if present.all() else Vector(present, self.codes).plain()
+
+
+def size_of(series: pl.Series) -> int:
+    """Polars leaves out the 16 bytes that lead to each text."""
+    return int(series.estimated_size()) + 16 * len(series) * (series.dtype in TEXTS)
+
+
+def whole_digits(series: pl.Series) -> int:
+    """The most digits that an exact number has before its point."""
+    if not (series.dtype.is_integer() or series.dtype.is_decimal()):
+        return 0
+    ends: list[Any] = [series.to_physical().min(), series.to_physical().max()]
+    return len(str(max(abs(end or 0) for end in ends) // 10 ** scale_of(series.dtype)).lstrip("0"))
+
+
+def common_dtype(dtypes: Sequence[pl.DataType], digits: int) -> pl.DataType:
+    """One type for the forms that a column took. Numbers of up to `digits` whole digits stay exact if they can."""
+    dtypes = [dtype for dtype in dtypes if dtype != pl.Null] or dtypes
+    if len(set(dtypes)) == 1:
+        return dtypes[0]
+    if all(dtype.is_integer() for dtype in dtypes):
+        return pl.Int128() if digits > 18 else pl.Int64()
+    if all(dtype.is_numeric() for dtype in dtypes):
+        places = max(map(scale_of, dtypes))
+        is_exact = digits + places <= DIGITS and not any(dtype.is_float() for dtype in dtypes)
+        return pl.Decimal(DIGITS, places) if is_exact else pl.Float64()
+    if zoned := [dtype for dtype in dtypes if isinstance(dtype, pl.Datetime) and dtype.time_zone]:
+        return zoned[0]
+    return pl.concat([pl.DataFrame(schema={"": dtype}) for dtype in dtypes], how="vertical_relaxed").dtypes[0]
+
+
+def joined(parts: Sequence[pl.Series]) -> pl.Series:
+    """One after another, in their common type."""
+    if len({part.dtype for part in parts}) > 1:
+        dtype = common_dtype([part.dtype for part in parts], max(map(whole_digits, parts)))
+        parts = [part.cast(dtype) for part in parts]
+    return pl.concat(parts, rechunk=True) if len(parts) > 1 else parts[0]
+
+
+def stacked(vectors: Sequence[Vector]) -> Vector:
+    """One after another. Those that share their values go on sharing them."""
+    if len(vectors) == 1:
+        return vectors[0]
+    same_places = len({vector.places for vector in vectors}) == 1
+    starts: dict[int, int] = {}
+    sources, codes, size = [], [], 0
+    has_codes = any(vector.codes is not None for vector in vectors)
+    for vector in vectors:
+        if not has_codes or id(vector.source) not in starts:
+            sources.append(vector.values if same_places else Vector(vector.source, None, vector.places).series())
+            starts[id(vector.source)], size = size, size + len(sources[-1])
+        if has_codes:
+            own = np.arange(len(vector), dtype=np.int32) if vector.codes is None else vector.codes
+            codes.append(own + starts[id(vector.source)])
+    return Vector(joined(sources), np.concatenate(codes) if codes else None, vectors[0].places if same_places else None)
+
+
+class Ranking(NamedTuple):
+    """Numbers below `size` that compare as some values do, and the way back from such numbers to the values."""
+
+    ranks: np.ndarray
+    size: int
+    lookup: Callable[[np.ndarray], Vector]
+
+
+def ranked(vector: Vector) -> Ranking:
+    """Null comes first. The ranks are a new array."""
+    values = vector.values
+    ranks, size, lookup = _by_distance(values, vector.places) or _by_sorting(values, vector.places)
+    return Ranking(ranks if vector.codes is None else ranks.take(vector.codes), size, lookup)
+
+
+def _by_distance(values: pl.Series, places: int | None) -> Ranking | None:
+    """Whole numbers that lie close together need no sorting."""
+    words, dtype = values.to_physical(), values.dtype
+    if words.dtype not in (pl.Int8, pl.Int32, pl.Int64) or words.has_nulls() or not len(words):
+        return None
+    numbers = words.cast(pl.Int64).to_numpy()
+    least, most = int(numbers.min()), int(numbers.max())
+    if most - least >= _NARROW_RANGE:
+        return None
+    return Ranking(numbers - least, most - least + 1, lambda r: Vector(pl.Series(r + least).cast(dtype), None, places))
+
+
+def _by_sorting(values: pl.Series, places: int | None) -> Ranking:
+    order = _text_order(values) if values.dtype == pl.String and values.count() else values.arg_sort()
+    distinct = values.gather(order)
+    is_new = np.ones(len(values), bool)
+    is_new[1:] = distinct.slice(1).ne_missing(distinct.head(-1)).to_numpy()
+    ranks = np.empty(len(values), np.int64)
+    ranks[order.to_numpy()] = is_new.cumsum() - 1
+    distinct = distinct.filter(pl.Series(is_new))
+    if distinct.dtype.is_float():
+        distinct = distinct.scatter((distinct == 0).arg_true(), 0.0)  # never -0.0
+    return Ranking(ranks, max(1, len(distinct)), lambda ranks: Vector(distinct, ranks.astype(np.int32), places))
+
+
+def _text_order(texts: pl.Series) -> pl.Series:
+    """texts.arg_sort(), several times as fast: the first 16 bytes that can differ are compared as a number."""
+    shared = len(os.path.commonprefix([str(texts.min()), str(texts.max())]).encode())  # noqa: RUF071
+    text = pl.col("text")
+    start = (text.cast(pl.Binary).bin.slice(shared, 16) + bytes(16)).bin.slice(0, 16)
+    number = start.bin.reinterpret(dtype=pl.UInt128, endianness="big").alias("number")
+    return texts.to_frame("text").select_seq(pl.arg_sort_by(number, text, multithreaded=False)).to_series()

@@ -19,6 +19,14 @@ x-tallyflow: &tallyflow
     TALLYFLOW_DASHBOARD_URL: http://127.0.0.1:8787/status
     DASK_SCHEDULER_ADDRESS: tls://dask-scheduler:8786
     DASK_DISTRIBUTED__SCHEDULER__DASHBOARD__BOKEH_APPLICATION__ALLOW_WEBSOCKET_ORIGIN: "['127.0.0.1:8787', 'localhost:8787']"
+    AWS_ACCESS_KEY_ID: ${AWS_ACCESS_KEY_ID:-}
+    AWS_SECRET_ACCESS_KEY: ${AWS_SECRET_ACCESS_KEY:-}
+    AWS_SESSION_TOKEN: ${AWS_SESSION_TOKEN:-}
+    AWS_REGION: ${AWS_REGION:-}
+    AWS_DEFAULT_REGION: ${AWS_DEFAULT_REGION:-}
+    AWS_ENDPOINT_URL: ${AWS_ENDPOINT_URL:-}
+    AWS_ENDPOINT_URL_S3: ${AWS_ENDPOINT_URL_S3:-}
+    AWS_EC2_METADATA_DISABLED: ${AWS_EC2_METADATA_DISABLED:-}
   volumes:
     - ${TALLYFLOW_HOME:-.}:/workspace
     - state:/state
@@ -62,7 +70,7 @@ services:
   migration:
     <<: *tallyflow
     restart: "no"
-    command: [airflow, db, migrate]
+    command: [python, -P, -m, pipelines.stack.upgrade]
     depends_on:
       postgres: {condition: service_healthy}
 
@@ -105,14 +113,14 @@ services:
       <<: *health
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8787/health')"]
 
-  # One core each: docker compose up --scale dask-worker=8
+  # One core each, and they spill to a private folder of the state volume: docker compose up --scale dask-worker=8
   dask-worker:
     <<: *tallyflow
     command:
       - dask
       - worker
       - --nthreads=1
-      - --memory-limit=0
+      - --memory-limit=${TALLYFLOW_WORKER_MEMORY:-2GB}
       - --no-dashboard
       - --dashboard-address=127.0.0.1:8790
       - --preload=pipelines.execution.graph

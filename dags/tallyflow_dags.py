@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from pipelines.airflow.dags import build_dags
-from pipelines.workspace.settings import Workspace
+from pipelines.airflow import build_dags
 
-globals().update(build_dags(Workspace.find(Path(__file__).parents[1])))
+globals().update(build_dags(Path(__file__).parents[1]))

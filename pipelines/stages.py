@@ -30,7 +30,7 @@ def ingest(request: Request) -> Manifest:
     if request.options.day and len(request.inputs) > 1:
         for location in request.inputs:  # one input's files must not hide that another has none for the day
             list_inputs([location], request.storage)
-    return list_inputs(request.inputs, request.storage)
+    return request.manifest or list_inputs(request.inputs, request.storage)
 
 
 def reduce(request: Request, manifest: Manifest, progress: Progress = lambda done, total: None) -> Result:
@@ -66,5 +66,5 @@ def _run_before(request: Request) -> tuple[str, int] | None:
         earlier = [("the latest good run", output) for output in stored.good_runs(root, storage)]
     for name, output in reversed(earlier):
         if days.is_complete(output, storage):
-            return name, stored.read_summary(output, storage)["records"]["read"]
+            return name, stored.read_account(output, storage).records.read
     return None

@@ -8,8 +8,10 @@ from collections.abc import Iterable
 from urllib.parse import unquote
 
 from pipelines.errors import UsageError, excerpt
+from pipelines.model.options import lookup_parts
 from pipelines.sources.manifest import Manifest
 from pipelines.sources.storage import is_url, local_path, redacted
+from pipelines.workspace.days import on_day
 from pipelines.workspace.settings import SETTINGS_FILE, JobSettings, Workspace
 
 
@@ -36,15 +38,16 @@ def check_published(output: object, workspace: Workspace, settings: JobSettings)
         raise _refusal(str(output), "output_roots")
 
 
-def check_files(manifest: Manifest, workspace: Workspace, settings: JobSettings) -> None:
+def check_files(manifest: Manifest, workspace: Workspace, settings: JobSettings, day: str | None = None) -> None:
     """A folder or a glob inside the roots can still lead out through a link. A manifest has the real paths."""
-    roots = tuple(f"{root}/" for root in _real(_readable(workspace, settings)))
+    roots = tuple(f"{root}/" for root in _real(on_day(root, day) for root in _readable(workspace, settings)))
     if any(not file.store and not f"{file.path}/".startswith(roots) for file in manifest.files):
         raise UsageError(f"the input holds a link that leads outside the data_roots of {SETTINGS_FILE}")
 
 
 def _readable(workspace: Workspace, settings: JobSettings) -> list[str]:
-    return [*workspace.data_roots, *workspace.output_roots, *settings.inputs, settings.output_root]
+    lookups = [lookup_parts(text)[0] for text in settings.options.lookup]
+    return [*workspace.data_roots, *workspace.output_roots, *settings.inputs, *lookups, settings.output_root]
 
 
 def _real(locations: Iterable[str]) -> list[str]:

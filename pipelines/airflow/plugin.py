@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from typing import Any
-from urllib.parse import urlsplit
 
 from airflow.plugins_manager import AirflowPlugin
 
-from pipelines.airflow.links import REPORT_TAB, DashboardLink, ReportLink, base_url
+from pipelines.airflow import links
 from pipelines.airflow.stage import TAG
+from pipelines.airflow.timetable import DayTimetable
 
-_PREFIX = "/tallyflow"
-_PAGES = urlsplit(base_url()).path + _PREFIX
+_SIDE_BAR: dict[str, Any] = {"destination": "nav", "nav_top_level": True}
 
 
 async def pages(scope: Any, receive: Any, send: Any) -> None:
@@ -25,15 +24,23 @@ class TallyflowPlugin(AirflowPlugin):
     name = "tallyflow"
 
     def __init__(self) -> None:
-        self.fastapi_apps = [{"name": "Tallyflow", "app": pages, "url_prefix": _PREFIX}]
-        self.operator_extra_links = [ReportLink(), DashboardLink()]
+        self.fastapi_apps = [{"name": "Tallyflow", "app": pages, "url_prefix": links.PAGES}]
+        self.operator_extra_links = [links.ReportLink(), links.DashboardLink()]
+        self.timetables = [DayTimetable]
         self.external_views = [
             {
                 "name": "Report",
                 "destination": "dag_run",
-                "url_route": REPORT_TAB,
-                "href": _PAGES + "/dags/{DAG_ID}/runs/{RUN_ID}/",
+                "url_route": links.REPORT_TAB,
+                "href": links.pages_path() + "/dags/{DAG_ID}/runs/{RUN_ID}/",
                 "applies_to": {"dag.tags.name": [TAG]},
             },
-            {"name": "Results", "destination": "nav", "url_route": "tallyflow-overview", "href": _PAGES + "/overview"},
+            {
+                "name": "Results",
+                **_SIDE_BAR,
+                "url_route": links.RESULTS,
+                "href": links.pages_path() + "/overview",
+            },
         ]
+        if links.dashboard_url():
+            self.external_views.append({"name": "Dask", "href": links.dashboard_url(), **_SIDE_BAR})

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import argparse
 
+from pipelines.model.options import Options
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--port", type=_port, default=8080, metavar="N", help="Airflow's port. Default: 8080.")
     parser.add_argument(
         "--dashboard-port", type=_port, default=8787, metavar="N", help="The Dask dashboard's port. Default: 8787."
+    )
+    parser.add_argument(
+        "--memory", metavar="SIZE", help="The Dask workers' memory in all, such as 8GB. Default: half the machine's."
     )
 
 
@@ -16,7 +21,8 @@ def execute(arguments: argparse.Namespace) -> None:
     from pipelines.stack.environment import find_workspace
     from pipelines.stack.launcher import run_stack
 
-    run_stack(find_workspace(), arguments.port, arguments.dashboard_port)
+    memory = Options().updated({"memory": arguments.memory}).memory
+    run_stack(find_workspace(), arguments.port, arguments.dashboard_port, memory)
 
 
 def _port(text: str) -> int:

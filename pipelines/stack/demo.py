@@ -9,9 +9,10 @@ from typing import Any, TextIO
 
 import pipelines
 from pipelines.errors import TallyflowError
-from pipelines.sinks import terminal
+from pipelines.sinks import stored, terminal
 from pipelines.sources.storage import Storage
 from pipelines.stack.environment import airflow_home, find_workspace
+from pipelines.stack.upgrade import upgrade_dag_files, upgrade_database
 from pipelines.workspace.settings import Workspace
 
 JOBS = ("cricket", "average", "even_odd")
@@ -31,13 +32,13 @@ def main(out: TextIO, err: TextIO) -> None:
             os.dup2(log.fileno(), stream.fileno())
     from airflow.utils import db
 
-    from pipelines.airflow.job_run import published_result
-
+    upgrade_dag_files(workspace.dags_folder)
     db.initdb()
+    upgrade_database()
     with pipelines.cluster():
         for job in JOBS:
-            result = published_result(_run_dag(workspace, job), Storage())
-            print(f"\n== {job}: {result.summary['description']} ==\n\n{terminal.plain_text(result)}", file=out)
+            result = stored.open_result(_run_dag(workspace, job), Storage())
+            print(f"\n== {job}: {result.account.description} ==\n\n{terminal.plain_text(result)}", file=out)
 
 
 def _run_dag(workspace: Workspace, job: str) -> str:

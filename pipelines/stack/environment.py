@@ -9,6 +9,8 @@ from pipelines.errors import UsageError
 from pipelines.stack.credentials import USER, Credentials, private_folder
 from pipelines.workspace.settings import HOME_VARIABLE, Workspace
 
+SPILL = "spill"
+
 # Tasks are forked from a process that has imported these. None may start a thread when it is imported.
 _PRELOADED = (
     "airflow.executors.local_executor",
@@ -19,6 +21,9 @@ _PRELOADED = (
     "numba",
     "polars",
     "pyarrow.parquet",
+    "pipelines.airflow",
+    "pipelines.execution.run",
+    "pipelines.sinks.output",
 )
 _CHATTY = (
     "http.access",
@@ -31,12 +36,15 @@ _CHATTY = (
 
 # A variable of the same name in the user's environment wins over these.
 _DEFAULTS = {
+    "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",
     "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
     "AIRFLOW__CORE__HOSTNAME_CALLABLE": "socket.gethostname",
     "AIRFLOW__CORE__PARALLELISM": "4",
     "AIRFLOW__SCHEDULER__MP_START_METHOD": "forkserver",
     "AIRFLOW__SCHEDULER__MP_FORKSERVER_PRELOAD": ",".join(_PRELOADED),
     "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.1",
+    "AIRFLOW__DATABASE__SQL_ALCHEMY_CONNECT_ARGS": "pipelines.stack.sqlite.CONNECT_ARGS",
+    "AIRFLOW__DATABASE__SQL_ALCHEMY_CONNECT_ARGS_ASYNC": "pipelines.stack.sqlite.CONNECT_ARGS",
     # A task learns at its next heartbeat that it was marked failed.
     "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "2",
     # What a stopped scheduler or triggerer was doing is soon taken up by the next one.
@@ -53,7 +61,8 @@ _DEFAULTS = {
 
 
 def find_workspace() -> Workspace:
-    workspace = Workspace.find()
+    """Its folders only. A slip in its settings must not keep the pages that show the slip from starting."""
+    workspace = Workspace(Workspace.find_root())
     if not workspace.dags_folder.is_dir():
         raise UsageError(f"{workspace.root} has no dags folder; make a workspace with `tallyflow init`")
     return workspace
@@ -77,8 +86,8 @@ def stack_environment(workspace: Workspace, credentials: Credentials) -> dict[st
         "AIRFLOW__API_AUTH__JWT_SECRET": credentials.key("jwt"),
     }
     fixed = {
-        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(credentials.logins),
+        "DASK_TEMPORARY_DIRECTORY": str(private_folder(workspace.state_folder / SPILL)),
         "DASK_DISTRIBUTED__COMM__TLS__CA_FILE": str(credentials.dask_certificate),
     }
     for role in ("CLIENT", "SCHEDULER", "WORKER"):

@@ -6,6 +6,7 @@ import contextlib
 import fcntl
 import http.client
 import json
+import shutil
 import signal
 import socket
 import sys
@@ -17,14 +18,17 @@ from pathlib import Path
 from typing import Any
 
 from dask.system import CPU_COUNT
+from distributed.system import MEMORY_LIMIT
 
 from pipelines.errors import TallyflowError, UsageError
 from pipelines.stack.component import Component
 from pipelines.stack.credentials import USER, Credentials, private_folder
-from pipelines.stack.environment import stack_environment
+from pipelines.stack.environment import SPILL, stack_environment
 from pipelines.workspace.settings import Workspace
 
 HOST = "127.0.0.1"
+_MEMORY_SHARE = 0.5  # Airflow and its tasks need the rest
+_LEAST_WORKER_MEMORY = 512 * 2**20
 _TICK_SECONDS = 0.25
 _START_SECONDS = 600
 _STOP_SECONDS = 4
@@ -35,18 +39,24 @@ class _Stopped(Exception):
     """The user asked for it."""
 
 
-def run_stack(workspace: Workspace, port: int, dashboard_port: int) -> None:
+def run_stack(workspace: Workspace, port: int, dashboard_port: int, memory: int | None) -> None:
     """Returns on Ctrl-C, SIGTERM or SIGHUP, and raises if a component cannot be kept running."""
     if port == dashboard_port:
         raise UsageError("--port and --dashboard-port must differ")
+    memory = memory or int(MEMORY_LIMIT * _MEMORY_SHARE)
+    if memory < _LEAST_WORKER_MEMORY:
+        raise UsageError("--memory must be 512MB or more")
+    # A process for each core, since Python mappers hold the GIL.
+    count = min(CPU_COUNT, memory // _LEAST_WORKER_MEMORY)
     with _only_one(workspace), contextlib.ExitStack() as stack, contextlib.suppress(_Stopped):
         for flag, wanted in (("--port", port), ("--dashboard-port", dashboard_port)):
             _check_free(flag, wanted)
         credentials = Credentials(workspace.state_folder)
-        migration, *components = _components(workspace, credentials, port, dashboard_port)
+        migration, *components = _components(workspace, credentials, port, dashboard_port, count, memory)
         stopping = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             stack.callback(signal.signal, number, signal.signal(number, lambda *_: stopping.set()))
+        stack.callback(shutil.rmtree, workspace.state_folder / SPILL, ignore_errors=True)
         stack.callback(_stop, [migration, *components])
 
         _say("Starting Airflow and Dask...")
@@ -54,7 +64,7 @@ def run_stack(workspace: Workspace, port: int, dashboard_port: int) -> None:
         _wait(lambda: migration.status() == 0, [migration], stopping)
         for component in components:
             component.start()
-        _wait(lambda: _is_ready(port, dashboard_port), components, stopping)
+        _wait(lambda: _is_ready(port, dashboard_port, count), components, stopping)
         print(f"Airflow         http://{HOST}:{port}")
         print(f"Login           {USER} / {credentials.password}")
         print(f"Dask dashboard  http://{HOST}:{dashboard_port}/status", flush=True)
@@ -67,7 +77,9 @@ def free_port() -> int:
         return server.getsockname()[1]
 
 
-def _components(workspace: Workspace, credentials: Credentials, port: int, dashboard_port: int) -> list[Component]:
+def _components(
+    workspace: Workspace, credentials: Credentials, port: int, dashboard_port: int, count: int, memory: int
+) -> list[Component]:
     dask_port, dashboard = free_port(), f"{HOST}:{dashboard_port}"
     environment = stack_environment(workspace, credentials)
     no_proxy = ",".join(filter(None, [HOST, environment.get("no_proxy") or environment.get("NO_PROXY")]))
@@ -85,11 +97,10 @@ def _components(workspace: Workspace, credentials: Credentials, port: int, dashb
     }
     _write_client_settings(workspace.state_folder / "dask.json", environment["DASK_SCHEDULER_ADDRESS"], credentials)
     scheduler = ["dask", "scheduler", "--protocol=tls", f"--host={HOST}", f"--port={dask_port}"]
-    # A process for each core, since Python mappers hold the GIL.
-    workers = ["dask", "worker", f"--nworkers={CPU_COUNT}", "--nthreads=1", "--memory-limit=0", f"--host={HOST}"]
-    workers += ["--protocol=tls", "--no-dashboard", "--preload=pipelines.execution.graph"]
+    workers = ["dask", "worker", f"--nworkers={count}", "--nthreads=1", f"--memory-limit={memory // count}"]
+    workers += [f"--host={HOST}", "--protocol=tls", "--no-dashboard", "--preload=pipelines.execution.graph"]
     commands = {
-        "migration": ["airflow", "db", "migrate"],
+        "migration": ["pipelines.stack.upgrade"],
         "scheduler": ["airflow", "scheduler", "--skip-serve-logs"],
         "triggerer": ["airflow", "triggerer", "--skip-serve-logs"],
         "dag-processor": ["airflow", "dag-processor"],
@@ -137,13 +148,13 @@ def _fetch(port: int, path: str) -> Any:
         return json.load(connection.getresponse())
 
 
-def _is_ready(port: int, dashboard_port: int) -> bool:
+def _is_ready(port: int, dashboard_port: int, workers: int) -> bool:
     try:
         health, dask = _fetch(port, "/api/v2/monitor/health"), _fetch(dashboard_port, "/json/counts.json")
     except (OSError, ValueError, http.client.HTTPException):
         return False
     parts = ("metadatabase", "scheduler", "triggerer", "dag_processor")
-    return dask["workers"] >= CPU_COUNT and all(health[part]["status"] == "healthy" for part in parts)
+    return dask["workers"] >= workers and all(health[part]["status"] == "healthy" for part in parts)
 
 
 def _pause(stopping: threading.Event) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 from pipelines.errors import UsageError
 from pipelines.model.job import Job
 from pipelines.model.options import Options
+from pipelines.sources.manifest import Manifest
 from pipelines.sources.storage import Storage, is_url, local_path
 from pipelines.workspace.catalog import find_job
 from pipelines.workspace.checks import Expectations
@@ -39,6 +40,7 @@ class Request:
     keep: int | None
     expect: Expectations = field(default_factory=Expectations)
     trial: bool = False
+    manifest: Manifest | None = None  # of the inputs, if they have been listed already
 
 
 def make_request(
@@ -58,7 +60,7 @@ def make_request(
     if isinstance(inputs, str | os.PathLike):
         inputs = [inputs]
     # Short paths, because messages and reports show them, and get forwarded.
-    locations = tuple(map(workspace.short, settings.inputs) if inputs is None else map(os.fspath, inputs))
+    locations = tuple(map(workspace.short, settings.inputs) if inputs is None else (os.fspath(one) for one in inputs))
     lookups = tuple(moved_lookup(text, workspace.short) for text in settings.options.lookup)
     chosen = replace(settings.options, lookup=lookups).updated(given)
     _check_day(job.name, chosen.day, is_daily(locations), settings)

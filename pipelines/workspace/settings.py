@@ -70,27 +70,36 @@ class JobSettings:
 class Workspace:
     root: Path
     stored: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    text: str = field(default="", repr=False)
 
     @classmethod
     def find(cls, start: Path | None = None) -> Workspace:
+        return cls.at(cls.find_root(start))
+
+    @staticmethod
+    def find_root(start: Path | None = None) -> Path:
         """TALLYFLOW_HOME, or the nearest folder from `start` up with a settings file, or else `start`."""
         if home := os.environ.get(HOME_VARIABLE):
-            return cls.at(Path(home))
+            return Path(home).absolute()
         start = (start or Path.cwd()).absolute()
-        return cls.at(next((f for f in (start, *start.parents) if (f / SETTINGS_FILE).is_file()), start))
+        return next((f for f in (start, *start.parents) if (f / SETTINGS_FILE).is_file()), start)
 
     @classmethod
     def at(cls, root: Path) -> Workspace:
         path = root.absolute() / SETTINGS_FILE
         try:
-            stored = tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
+            return cls.parse(root.absolute(), path.read_text("utf-8-sig") if path.exists() else "")
         except (OSError, ValueError) as problem:
             raise UsageError(f"{path}: {problem}") from None
+
+    @classmethod
+    def parse(cls, root: Path, text: str) -> Workspace:
+        path, stored = root / SETTINGS_FILE, tomllib.loads(text)
         for name, value in stored.items():
             if name not in _WORKSPACE_KEYS:
                 raise UsageError(f"{path}: no setting '{name}'{suggestion(name, list(_WORKSPACE_KEYS))}")
             _check_type(str(path), name, value, _WORKSPACE_KEYS[name])
-        return cls(root.absolute(), stored)
+        return cls(root, stored, text)
 
     @property
     def jobs_folder(self) -> Path:

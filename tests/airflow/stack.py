@@ -1,7 +1,11 @@
 """Starts `tallyflow up` in a workspace and drives its Airflow over REST, for the tests and the latency benchmark."""
 
 import contextlib
+import gzip
+import json
+import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 import time
@@ -22,10 +26,26 @@ def make_workspace(root, settings="", files=None):
     """The DAG file and the samples, with `files` as {path: text} beside them."""
     shutil.copytree(PACKAGE / "starter/dags", root / "dags")
     shutil.copytree(PACKAGE / "starter/data", root / "include/data")
-    for name, text in {"tallyflow.toml": settings, **(files or {})}.items():
+    write(root, {"tallyflow.toml": settings, **(files or {})})
+    return root
+
+
+def as_first_release_left_it(root, home="airflow"):
+    """The DAG file and the database that release 0.1.0 wrote, with one run of `average`, and that run's output."""
+    release = Path(__file__).parent / "release-0.1.0"
+    shutil.copy(release / "tallyflow_dags.py.txt", root / "dags/tallyflow_dags.py")
+    dump = gzip.decompress((release / "airflow.sql.gz").read_bytes()).decode().replace("/WORKSPACE", str(root))
+    (root / ".tallyflow" / home).mkdir(parents=True)
+    with contextlib.closing(sqlite3.connect(root / ".tallyflow" / home / "airflow.db")) as database:
+        database.executescript(dump)
+    output = re.search(r"include/output/average/[0-9T.Z-]+", dump)[0]
+    shutil.copytree(release.parents[1] / "fixtures/output-v1", root / output)
+
+
+def write(root, files):
+    for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
-    return root
 
 
 def until(condition, seconds=240):
@@ -43,19 +63,19 @@ def part(output):
 
 
 class Airflow:
-    def __init__(self, url, password):
+    def __init__(self, url, password, user="admin"):
         self.url, self.password = url, password
         self.http = httpx.Client(base_url=url, timeout=120, trust_env=False)
-        login = self.http.post("/auth/token", json={"username": "admin", "password": password})
+        login = self.http.post("/auth/token", json={"username": user, "password": password})
         self.http.headers["Authorization"] = f"Bearer {login.raise_for_status().json()['access_token']}"
 
     def api(self, path, method="GET", **body):
         response = self.http.request(method, f"/api/v2{path}", json=body or None)
         assert response.is_success, response.text
-        return response.json()
+        return response.content and response.json()
 
     def dags(self):
-        return {dag["dag_id"]: dag for dag in self.api("/dags")["dags"]}
+        return {dag["dag_id"]: dag for dag in self.api("/dags?limit=100")["dags"]}
 
     def runs(self, dag):
         return self.api(f"/dags/{dag}/dagRuns?order_by=id&limit=100")["dag_runs"]
@@ -94,6 +114,27 @@ class Airflow:
 
     def output(self, run):
         return self.of(run, "/taskInstances/publish/xcomEntries/return_value")["value"]
+
+    def clear(self, run, task):
+        """That task and those after it, as the UI does."""
+        which = {"dag_run_id": run["dag_run_id"], "task_ids": [task], "include_downstream": True}
+        self.api(f"/dags/{run['dag_id']}/clearTaskInstances", "POST", **which, only_failed=False, dry_run=False)
+        return self.finished(run)
+
+    def connect(self, name, kind, extra=None, **fields):
+        self.api("/connections", "POST", connection_id=name, conn_type=kind, extra=json.dumps(extra or {}), **fields)
+
+    def reparse(self):
+        """Sooner than Airflow would by itself."""
+        self.http.put(f"/api/v2/parseDagFile/{self.dags()['average']['file_token']}")
+
+    def results(self, job):
+        """The job's part of the Results page."""
+        page = self.http.get("/tallyflow/overview").raise_for_status().text
+        return page.partition(f'<section id="job-{job}">')[2].partition("</section>")[0]
+
+    def state(self, job):
+        return re.search(r'class="state (\w+)"', self.results(job))[1]
 
     def tab(self, run, name=""):
         return self.http.get(f"/tallyflow/dags/{run['dag_id']}/runs/{quote(run['dag_run_id'])}/{name}")

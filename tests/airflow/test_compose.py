@@ -4,6 +4,7 @@ import contextlib
 import glob
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -34,7 +35,11 @@ def test_only_the_two_interfaces_are_published_and_no_password_is_written():
     assert ports == ["127.0.0.1:8080:8080", "127.0.0.1:8787:8787"]
     assert {name for name, service in services.items() if "healthcheck" in service} == {*SERVERS, "postgres"}
     variables = {name for service in services.values() for name in service["environment"]}
-    assert [name for name in variables if re.search("PASSWORD|SECRET|_KEY", name)] == ["POSTGRES_PASSWORD_FILE"]
+    assert [name for name in variables if re.match("(?!AWS_).*(PASSWORD|SECRET|_KEY)", name)] == [
+        "POSTGRES_PASSWORD_FILE"
+    ]
+    for service in ("scheduler", "triggerer", "api-server", "dask-worker"):
+        assert services[service]["environment"]["AWS_SECRET_ACCESS_KEY"] == "${AWS_SECRET_ACCESS_KEY:-}"
 
 
 def native_services(root):
@@ -42,6 +47,7 @@ def native_services(root):
     ports = {port: str(free_port()) for port in ("5432", "8080", "8786", "8787", "8790")}
     text = re.sub(r"(?<=[/@])(postgres|api-server|dask-scheduler)(?=:\d)|0\.0\.0\.0", "127.0.0.1", COMPOSE.read_text())
     text = re.sub("|".join(ports), lambda port: ports[port[0]], text)
+    text = re.sub(r"\$\{\w+:-(.*?)\}", lambda variable: variable[1] or "''", text)
     text = re.sub(r" /(workspace|state)", lambda folder: f" {root}/{folder[1]}", text)
     return yaml.safe_load(text)["services"], ports
 
@@ -75,6 +81,9 @@ def test_the_services_commands_run_a_job_on_postgresql(tmp_path):
     pytest.importorskip("psycopg2")
     settings = "[jobs.average]\nsettle = 1\n[jobs.cricket]\nwatch = false\n[jobs.even_odd]\nwatch = false\n"
     make_workspace(tmp_path / "workspace", settings + '[jobs._overview]\nschedule = "never"')
+    shutil.copy(
+        Path(__file__).parent / "release-0.1.0/tallyflow_dags.py.txt", tmp_path / "workspace/dags/tallyflow_dags.py"
+    )
     services, ports = native_services(tmp_path)
     path = os.pathsep.join([str(Path(sys.executable).parent), binaries, os.environ["PATH"]])
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}

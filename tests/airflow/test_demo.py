@@ -2,11 +2,11 @@ import os
 import subprocess
 import sys
 
-from tests.airflow.stack import make_workspace, part
+from tests.airflow.stack import as_first_release_left_it, make_workspace, part
 
 
 def test_the_demo_runs_the_three_dags_quietly_and_on_its_own_database(tmp_path):
-    make_workspace(tmp_path)
+    as_first_release_left_it(make_workspace(tmp_path), "demo")
     environment = os.environ | {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{tmp_path}/mine.db"}
     command = [sys.executable, "-m", "pipelines.stack.demo"]
     demo = subprocess.run(command, env=environment, capture_output=True, text=True)

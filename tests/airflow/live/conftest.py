@@ -1,14 +1,19 @@
 """One `tallyflow up` for this folder. Each scenario has a job of its own, and the very last test stops it."""
 
 import os
+import shutil
+from datetime import date, timedelta
+from pathlib import Path
 
 import boto3
 import pytest
 from dask.system import CPU_COUNT
 from moto.server import ThreadedMotoServer
 
-from tests.airflow.stack import S3_KEY, S3_SECRET, make_workspace, running, until
+from tests.airflow.inbox import Inbox
+from tests.airflow.stack import S3_KEY, S3_SECRET, as_first_release_left_it, make_workspace, running, until
 
+CHECKOUT = Path(__file__).parents[3]
 SETTINGS = """
 [jobs._overview]
 schedule = "never"
@@ -46,10 +51,57 @@ schedule = "never"
 block_size = "10KB"
 [jobs.mistimed]
 schedule = "every day"
+[jobs.averge]
+[jobs.orders]
+input = "s3://lake/orders/{{ year }}/{{ month }}/{{ day }}"
+connection = "shop"
+schedule = "never"
+settle = 1
+look_back = 2
+load = "warehouse"
+table = "orders"
+expect = { min_records = 2 }
+notify = ["nowhere", "mail", "chat"]
+[jobs.doubled]
+input = "include/output/orders/day={{ ds }}"
+after = "orders"
+watch = false
+schedule = "never"
+settle = 1
+[jobs.visits]
+input = "include/data/visits/{{ ds }}"
+timezone = "Asia/Tokyo"
+watch = false
+schedule = "never"
+[jobs.nightly]
+input = "include/data/nightly/{{ ds_nodash }}"
+watch = false
+schedule = "* * * * *"
+settle = 1
+[jobs.stale]
+watch = false
+schedule = "never"
+expect = { fresh_within = "15s" }
+notify = "chat"
+[jobs.edited]
+schedule = "never"
+settle = 1
+keep = 1
 """
 SUM_JOB = """
 from pipelines import Job, Sum, Text, Whole
 job = Job(name={!r}, columns={{"key": Text(), "n": Whole()}}, measures={{"total": Sum("n")}})
+"""
+LOOKUP_JOB = """
+from pipelines import Job, Lookup, Sum, Text, Whole
+teams = Lookup("teams.csv", on="key", columns={"team": Text()})
+job = Job(name="edited", columns={"key": Text(), "n": Whole()}, lookups=[teams], key="team", measures={"n": Sum("n")})
+"""
+STARTER_DAG = """
+from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+from airflow.sdk import DAG
+with DAG("starter"):
+    TriggerDagRunOperator(task_id="start", trigger_dag_id="average", trigger_run_id="by-operator")
 """
 SLOW_JOB = """
 import os, pathlib, time
@@ -66,6 +118,13 @@ job = Job(name="slow", mapper=mapper, measures={"lines": Sum("value")})
 """
 FILES = {
     **{f"jobs/{name}.py": SUM_JOB.format(name) for name in ("follower", "bucket", "twin", "mistimed")},
+    **{f"jobs/{name}.py": SUM_JOB.format(name) for name in ("orders", "visits", "nightly", "stale")},
+    **{f"include/data/nightly/{date.today() - timedelta(age):%Y%m%d}/n.txt": f"a {age + 10}\n" for age in range(-1, 3)},
+    "jobs/doubled.py": SUM_JOB.format("doubled").replace('"key": Text(), ', "").replace('"n"', '"total"'),
+    "jobs/edited.py": LOOKUP_JOB,
+    "include/data/edited/n.csv": "key,n\na,1\nb,2\n",
+    "teams.csv": "key,team\na,red\nb,red\n",
+    "dags/starter.py": STARTER_DAG,
     "jobs/slow.py": SLOW_JOB,
     "jobs/typo.py": "import pipelines\njob = pipelines.Jb()\n",
     "jobs/not a name.py": "",
@@ -89,14 +148,27 @@ def s3():
 
 
 @pytest.fixture(scope="session")
-def stack(tmp_path_factory, s3):
+def inbox():
+    with Inbox() as inbox:
+        yield inbox
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory, s3, inbox):
     root = make_workspace(tmp_path_factory.mktemp("work space"), SETTINGS, FILES)
+    as_first_release_left_it(root)
+    shutil.copy(CHECKOUT / "examples/dags/exam_results.py", root / "dags")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "AWS_"))}
     # Should the connection be ignored, S3's client must still reach nothing but this test's server.
     environment |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": s3.meta.endpoint_url}
     environment["DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT"] = "15s"
+    environment |= inbox.connections() | {
+        "AIRFLOW__CORE__AUTH_MANAGER": "tests.airflow.guest.GuestAuthManager",
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,guest:viewer",
+        "PYTHONPATH": str(CHECKOUT),
+    }
     with running(root, environment) as stack:
-        until(stack.airflow.dags)
+        until(lambda: {"orders", "starter", "exam_results"} <= set(stack.airflow.dags()))
         yield stack
 
 

@@ -54,9 +54,11 @@ def test_cron_fires_and_skips_when_nothing_is_new(airflow):
     assert first["run_type"] == second["run_type"] == "scheduled"
     assert "Total Six\t16" in part(airflow.output(first))
     assert {task["state"] for task in airflow.tasks(second).values()} == {"skipped"}
-    assert "Nothing was published" in airflow.tab(second).text
+    assert "No file or setting had changed" in airflow.tab(second).text
+    assert airflow.clear(first, "ingest")["state"] == "success"
+    assert "Total Six\t16" in airflow.tab(first, "part-r-00000").text
 
 
-def test_the_overview_follows_the_jobs(airflow):
-    until(lambda: "Total Centuries" in airflow.http.get("/tallyflow/overview").text)
+def test_the_overview_follows_the_jobs(stack, airflow):
+    until(lambda: "Total Centuries" in (stack.root / "include/output/_overview/overview.html").read_text())
     assert "Total Centuries" in airflow.tab(airflow.nth_run("_overview", 1)).text

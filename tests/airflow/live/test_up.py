@@ -38,6 +38,16 @@ def test_dask_takes_only_clients_with_the_workspaces_certificate(stack):
     assert int(owner) == CPU_COUNT
 
 
+def test_each_worker_has_a_share_of_the_memory_and_spills_to_a_private_folder(stack):
+    script = "import distributed, json; print(json.dumps(distributed.Client().scheduler_info()['workers']))"
+    environment = os.environ | {"DASK_CONFIG": str(stack.root / ".tallyflow/dask.json")}
+    workers = json.loads(subprocess.check_output([sys.executable, "-c", script], env=environment)).values()
+    assert all(0 < worker["memory_limit"] <= psutil.virtual_memory().total / 2 / len(workers) for worker in workers)
+    spill = stack.root / ".tallyflow/spill"
+    assert all(worker["local_directory"].startswith(f"{spill}/") for worker in workers)
+    assert stat.S_IMODE(spill.stat().st_mode) == 0o700
+
+
 def test_a_second_up_in_the_same_workspace_is_refused(stack, command, monkeypatch):
     monkeypatch.chdir(stack.root)
     status, _, errors = command("up", f"--port={free_port()}", f"--dashboard-port={free_port()}")
@@ -79,4 +89,5 @@ def test_ctrl_c_during_a_run_leaves_no_process(stack):
     stack.process.send_signal(signal.SIGINT)
     stack.process.communicate(timeout=120)
     assert stack.process.returncode == 0 and "Traceback" not in stack.errors
+    assert not (stack.root / ".tallyflow/spill").exists()
     assert [process for process in processes if process.is_running() and process.status() != "zombie"] == []

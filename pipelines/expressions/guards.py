@@ -68,6 +68,9 @@ def _needs(node: Node, when: pl.Expr | None) -> Iterator[Need]:
 
 def _either_side(sides: list[Node], deciding: str, when: pl.Expr | None) -> Iterator[Need]:
     """A side of AND or OR is needed unless another decides. Two bad cells must not excuse each other."""
+    if len({name for side in sides for name in from_tree(side).meta.root_names()}) == 1:  # such as a long IN
+        yield from _needs(sides, when)
+        return
     open_after = [from_tree(side).cast(pl.String).ne_missing(deciding) for side in sides]  # as text, 1 is not true
     strict = [_is_strict(side) for side in sides]
     for at, side in enumerate(sides):

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import logging
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
 
 import polars as pl
 
@@ -13,22 +16,41 @@ from pipelines.errors import UsageError, excerpt
 from pipelines.expressions.checking import row_dtype
 from pipelines.model.columns import FILE, Text
 from pipelines.model.job import Job
-from pipelines.model.measures import BY_FLAG, Count, Distinct, Measure, Min
+from pipelines.model.measures import BY_FLAG, Count, Distinct, Measure, Min, Quantile
 from pipelines.model.options import Options
-from pipelines.sources.manifest import list_inputs
+from pipelines.sources.listing import list_inputs
+from pipelines.sources.manifest import Manifest
 from pipelines.sources.storage import Storage
-from pipelines.sql.inference import Inference
-from pipelines.sql.parsing import Parsed, parse
+from pipelines.sql.flags import Flag, Parsed, parse_all
+from pipelines.sql.kinds import DATED, DAY, TIMED, Kind
 from pipelines.sql.sample import Sample
-from pipelines.sql.types import Kind, column_name
+from pipelines.sql.terms import Columns, Term
+from pipelines.workspace.request import Location, Request, make_request
+from pipelines.workspace.settings import Workspace
 
 log = logging.getLogger("tallyflow")
 
-_TIMES = {Kind.MOMENT: pl.Datetime("us"), Kind.DATE: pl.Date(), Kind.CLOCK: pl.Time()}
+PERCENTILE = "percentile"
+_SHARE = re.compile(r"\s*[pP]?(100|[0-9]{1,2}(?:\.[0-9]+)?)%?:(.+)", re.DOTALL)
+
+
+def group_request(
+    inputs: Location | Iterable[Location],
+    output: Location | None,
+    options: Mapping[str, object],
+    storage_options: Mapping[str, Any] | None = None,
+    **flags: Any,
+) -> Request:
+    """The run that some `flags`, which are those of `group_job`, ask for."""
+    unbuilt = Job(name="group", measures={"count": Count()})
+    request = make_request(Workspace.find(), unbuilt, inputs, output, options, storage_options)
+    manifest = list_inputs(request.inputs, request.storage)
+    job = group_job(manifest, options=request.options, storage=request.storage, **flags)
+    return replace(request, job=job)
 
 
 def group_job(
-    inputs: Sequence[str],
+    inputs: Sequence[str] | Manifest,
     *,
     by: Sequence[str] = (),
     where: Sequence[str] = (),
@@ -39,99 +61,112 @@ def group_job(
 ) -> Job:
     """`measures` are pairs such as ("sum", "price * qty AS revenue"). Run the job with the same `options`."""
     storage = storage or Storage({})
-    sample = Sample(lambda: list_inputs(inputs, storage).files, options or Options(), storage)
-    flags = dict.fromkeys([*(("by", text) for text in by), *(("where", text) for text in where), *measures])
-    parsed = {}
-    for flag, text in flags:
-        with _blaming(flag, text):
-            parsed[flag, text] = parse(text, sample)
-    headings = [heading for found in parsed.values() for heading in found.headings]
-    look = functools.cache(lambda asked: sample.kinds(asked, headings))
-    inference = Inference(lambda asked: look(tuple(asked)), sample.options)
-    draft = _Draft(inference)
+    manifest = inputs if isinstance(inputs, Manifest) else list_inputs(inputs, storage)
+    sample = Sample(manifest.files, options or Options(), storage)
+    given = dict.fromkeys([*(("by", text) for text in by), *(("where", text) for text in where), *measures])
+    flags = [_flag(*pair) for pair in given]
+    parsed = parse_all(flags, sample)
+    sample.beside = list(dict.fromkeys(heading for found in parsed.values() for heading in found.headings))
+    draft = _Draft(Columns(sample))
     if count or not measures:
         draft.measures["count"] = Count()
-    for (flag, text), found in parsed.items():
-        with _blaming(flag, text):
-            draft.add(flag, found)
-    if not headings:
-        _settle_header(inference, sample)
-    job = draft.job(" ".join(f"--{flag} {text}" for flag, text in flags))
-    if job.uses_file_name and FILE in sample.headings:
+    for flag in flags:
+        with flag.blamed():
+            draft.add(flag.flag, parsed[flag])
+    if not sample.beside:
+        draft.settle_header()
+    job = draft.job(" ".join(f"--{flag} {text}" for flag, text in given))
+    if job.uses_file_name and any(FILE in row for row in sample.rows):
         log.warning("Here file is the file's name. For the column of that name, write '\"file\"'.")
     return job
 
 
-def _settle_header(inference: Inference, sample: Sample) -> None:
-    """A header is known by the columns in use, and a bare count uses none."""
-    if named := [name for name in sample.options.columns or () if name != "_"]:
-        inference.columns[column_name(named[0], Kind.TEXT)] = Text()
-    else:
-        log.warning("A text file's first line is taken for its header. If there is none, pass --columns.")
-
-
-@contextlib.contextmanager
-def _blaming(flag: str, text: str) -> Iterator[None]:
-    try:
-        yield
-    except UsageError as mistake:
-        raise UsageError(f"--{flag} {excerpt(text)}: {mistake}") from None
-    except pl.exceptions.PolarsError as problem:
-        raise UsageError(f"--{flag} {excerpt(text)}: {str(problem).splitlines()[0]}") from None
+def _flag(flag: str, text: str) -> Flag:
+    """A percentile's share moves from its text to its flag."""
+    if flag != PERCENTILE:
+        return Flag(flag, text)
+    if not (found := _SHARE.fullmatch(text)):
+        raise UsageError(f"--{PERCENTILE} takes a share from 0 to 100 and a column, such as 95:ms, not {excerpt(text)}")
+    return Flag(f"{PERCENTILE} {found[1]}", found[2])
 
 
 class _Draft:
-    def __init__(self, inference: Inference) -> None:
-        self._inference = inference
+    def __init__(self, columns: Columns) -> None:
+        self._columns = columns
         self._keys: dict[str, pl.Expr] = {}
         self._filters: list[pl.Expr] = []
-        self._times: dict[str, pl.DataType] = {}
+        self._times: list[str] = []
         self.measures: dict[str, Measure] = {}
 
     def add(self, flag: str, parsed: Parsed) -> None:
-        term = self._inference.term(parsed.node)
+        term = self._term(parsed)
         if flag == "where":
-            self._filters.append(self._checked(term.read(Kind.TRUTH), "true or false", Kind.TRUTH))
+            self._filters.append(self._checked(term.read(Kind.TRUTH)))
             return
-        name = parsed.name if flag == "by" else f"{parsed.name}_{flag}"
+        flag, _, share = flag.partition(" ")
+        name = parsed.name if flag == "by" else f"{parsed.name}_{f'p{share}' if share else flag}"
         if name in self._keys or name in self.measures:
             raise UsageError(f"the result already has a column {excerpt(name)}; add AS and another name")
         if flag == "by":
-            self._keys[name] = self._checked(term.read(term.kind or Kind.TEXT), "", *Kind)
+            self._keys[name] = self._checked(self._columns.natural(term))
             return
-        measure = BY_FLAG[flag]
+        measure: Callable[[pl.Expr], Measure] = BY_FLAG.get(flag) or functools.partial(
+            Quantile, fraction=Decimal(share) / 100
+        )
         if measure is Distinct:
-            value = self._checked(term.read(term.kind or Kind.TEXT), "", *Kind)
-        elif issubclass(measure, Min) and (kind := term.kind or self._inference.ordered_kind([term])) in _TIMES:
-            value = self._checked(term.read(kind), kind.value, kind).cast(pl.Int64)  # the engine ranks numbers
-            self._times[name] = _TIMES[kind]
+            value = self._distinct(term)
+        elif isinstance(measure, type) and issubclass(measure, Min):
+            kind = term.kind or self._columns.ranked([term])
+            value = term.read(Kind.NUMBER if kind == Kind.DAYS else kind)
+            self._times += [name] * (term.kind is None and kind in DATED | TIMED)
         else:
-            value = self._checked(term.read(Kind.NUMBER), "numbers", Kind.NUMBER, Kind.TRUTH)
-        self.measures[name] = measure(value)
+            sample = self._columns.sample
+            is_duration = term.kind in TIMED or any(map(sample.shows_durations, term.open))
+            value = term.read(Kind.DURATION if is_duration else Kind.NUMBER)
+        self.measures[name] = measure(self._checked(value))
 
-    def _checked(self, value: pl.Expr, needed: str, *kinds: Kind) -> pl.Expr:
-        kind = Kind.of(row_dtype(value, self._inference.schema, "it"))
-        if kind not in kinds:
-            raise UsageError(f"it must give {needed}, not {kind.value}")
-        return value
+    def settle_header(self) -> None:
+        """A header is known by the columns in use, and a bare count uses none."""
+        if named := [name for name in self._columns.sample.options.columns or () if name != "_"]:
+            self._columns.read(named[0], Text())
+        else:
+            log.warning("A text file's first line is taken for its header. If there is none, pass --columns.")
 
     def job(self, description: str) -> Job:
         return Job(
             name="group",
             description=description,
-            columns=self._inference.columns,
+            columns=self._columns.declared,
             where=functools.reduce(pl.Expr.and_, self._filters) if self._filters else None,
             key=[key.alias(name) for name, key in self._keys.items()],
             measures=self.measures,
-            finish=functools.partial(_with_times, self._times) if self._times else None,
+            finish=functools.partial(_as_written, tuple(self._times)) if self._times else None,
             positional=False,
         )
 
+    def _term(self, parsed: Parsed) -> Term:
+        if parsed.tree is None:
+            return self._columns.term(parsed.name, built_in=not parsed.headings)
+        from pipelines.sql.translation import Translator
 
-def _with_times(dtypes: dict[str, pl.DataType], table: pl.DataFrame) -> pl.DataFrame:
-    """Numbers as times again, and as days where all are midnight."""
-    for name, dtype in dtypes.items():
-        times = table[name].cast(pl.Int64).cast(dtype)
-        are_days = dtype == pl.Datetime and (times == times.dt.truncate("1d")).all()
-        table = table.with_columns(times.dt.date() if are_days else times)
+        return Translator(self._columns).term(parsed.tree)
+
+    def _distinct(self, term: Term) -> pl.Expr:
+        """Times with offsets are counted as instants, however they are spelt."""
+        if term.kind is None and any(map(self._columns.sample.shows_offsets, term.open)):
+            return term.read(Kind.MOMENT)
+        return self._columns.natural(term)
+
+    def _checked(self, value: pl.Expr) -> pl.Expr:
+        row_dtype(value, self._columns.schema, "it")
+        return value
+
+
+def _as_written(names: Sequence[str], table: pl.DataFrame) -> pl.DataFrame:
+    """The extremes of columns that turn out to hold only days, or only times of day, as those."""
+    for times in table.select(names):
+        if times.dtype == pl.Datetime and (times == times.dt.truncate("1d")).all():
+            table = table.with_columns(times.dt.date())
+        elif times.dtype == pl.Duration and times.dt.total_microseconds().is_between(0, DAY - 1).all():
+            table = table.with_columns(times.dt.total_nanoseconds().cast(pl.Time))
     return table

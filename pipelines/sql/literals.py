@@ -1,7 +1,8 @@
-"""What a quoted value means beside a column: '2025-03-01' is a date, and in `a > '5'`, '5' is a number."""
+"""What a literal means beside a column: '2025-03-01' is a date, and in `a > '5'`, '5' is a number."""
 
 from __future__ import annotations
 
+import functools
 import re
 import unicodedata
 from decimal import Decimal
@@ -9,83 +10,104 @@ from decimal import Decimal
 import polars as pl
 
 from pipelines.errors import UsageError, excerpt
-from pipelines.expressions.trees import Node, tree, walk
-from pipelines.model.columns import Date
-from pipelines.sql.types import ONLY_CLOCK, Kind, at_time, converted
-from pipelines.values import parsing
+from pipelines.limits import DIGITS
+from pipelines.model.columns import Boolean, Column, Date, Duration, Timestamp
+from pipelines.model.options import Options
+from pipelines.sql.kinds import DAY, Kind, converted
+from pipelines.sql.terms import Interval, Term, settled
+from pipelines.values.batch import as_series
+from pipelines.values.cells import ColumnReader
 
 _NUMBER = re.compile(r"[-+]?[0-9]{1,18}(\.[0-9]{1,18})?")
-_SYMBOL = re.compile(r" ?[^-+.,'\d\s]+\.? ?")
 _YEAR_FIRST = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_INTERVAL_PART = re.compile(r"\s*(?:([-+]?\d+(?:\.\d+)?)\s*([a-z]+)|(-?\d+:[\d:.]+))\s*")
+_TYPES = {Kind.MOMENT: Timestamp(), Kind.DATE: Date(), Kind.DURATION: Duration(), Kind.TRUTH: Boolean()}
+UNITS = {
+    "year": Interval(12, 0, 0),
+    "quarter": Interval(3, 0, 0),
+    "month": Interval(1, 0, 0),
+    "week": Interval(0, 7, 0),
+    "day": Interval(0, 1, 0),
+    "hour": Interval(0, 0, 3600 * 10**6),
+    "minute": Interval(0, 0, 60 * 10**6),
+    "second": Interval(0, 0, 10**6),
+    "millisecond": Interval(0, 0, 1000),
+    "microsecond": Interval(0, 0, 1),
+}
+_SHORT_UNITS = {"y": "year", "mon": "month", "w": "week", "d": "day", "h": "hour", "m": "minute", "min": "minute"}
+_SHORT_UNITS |= {"s": "second", "sec": "second", "ms": "millisecond", "us": "microsecond"}
 
 
-def is_text(node: Node) -> bool:
-    return "String" in node.get("Literal", {}).get("Scalar", {})
+def number(text: str) -> Term:
+    value = Decimal(text)
+    if len(f"{value:f}") > DIGITS:
+        return settled(Kind.NUMBER, pl.lit(float(value)))
+    is_small_and_whole = text.lstrip("-").isdigit() and abs(value) < 2**63
+    return settled(Kind.NUMBER, pl.lit(int(value) if is_small_and_whole else Decimal(f"{value:f}")))
 
 
-def _text(node: Node) -> str:
-    return unicodedata.normalize("NFC", node["Literal"]["Scalar"]["String"])  # as cells are
+def quoted(text: str, date_order: str | None) -> Term:
+    text = unicodedata.normalize("NFC", text)  # as cells are
+    return Term(Kind.TEXT, functools.partial(_text_as, text, date_order), quoted=text)
 
 
-def removed_symbols(node: Node) -> tuple[Node, list[str]]:
-    """`replace(a, '$', '')` as a and ['$']. Taking a symbol off a number leaves its spelling to the column."""
-    match node:
-        case {"Function": {"input": [inner, old, new], "function": {"StringExpr": {"Replace": {"literal": True}}}}}:
-            if is_text(old) and is_text(new) and not _text(new) and _SYMBOL.fullmatch(_text(old)):
-                inner, symbols = removed_symbols(inner)
-                return inner, [*symbols, _text(old).strip()]
-    return node, []
-
-
-def names_a_mark(node: Node) -> bool:
-    """Whether an expression itself deals with points or commas."""
-    return any(part.get("String") in (".", ",") for part in walk(node))
-
-
-def _as_day(text: str, order: str | None) -> dict:
-    return parsing.read_dates(pl.Series([text]), Date(), order).row(0, named=True)
-
-
-def text_kind(node: Node, ordering: bool) -> Kind:
+def quoted_kind(text: str, ordering: bool) -> Kind:
     """A test for equality takes '007' and '1-2-03' as they are written."""
-    text = _text(node)
     if _NUMBER.fullmatch(text):
         return Kind.NUMBER if ordering else Kind.TEXT
-    if ordering and re.match(ONLY_CLOCK, text):
-        return Kind.CLOCK
     year_first = _YEAR_FIRST.match(text)
-    if (year_first and ordering) or ((year_first or ordering) and _is_day(text)):
+    if not (year_first or ordering):
+        return Kind.TEXT
+    if (year_first and ordering) or any(not _read(text, Date(), order)[1] for order in ("dmy", "mdy")):
         return Kind.MOMENT if ":" in text else Kind.DATE
-    return Kind.TEXT
+    return Kind.TEXT if _read(text, Duration(), None)[1] else Kind.DURATION
 
 
-def _is_day(text: str) -> bool:
-    return any(_as_day(text, order)["value"] for order in ("dmy", "mdy"))
+def unit_named(word: str) -> str:
+    word = word.lower()
+    for name in (word, word.removesuffix("s")):
+        if (unit := _SHORT_UNITS.get(name, name)) in UNITS:
+            return unit
+    raise UsageError(f"{excerpt(word)} is no unit of time; there are {', '.join(UNITS)}")
 
 
-def text_as(node: Node, date_order: str | None, kind: Kind) -> pl.Expr:
-    text = _text(node)
+def interval(text: str) -> Term:
+    """Such as '1 day 2 hours' or '1:30:00'. Beside a duration, a month is 30 days."""
+    parts, total = list(_INTERVAL_PART.finditer(text.lower())), [Decimal(0)] * 3
+    if not parts or sum(len(part[0]) for part in parts) != len(text):
+        raise UsageError(f"{excerpt(text)} is no interval, such as '1 day 2 hours'")
+    for count, unit, clock in (part.groups() for part in parts):
+        if clock:
+            count, unit = pl.select(_text_as(clock, None, Kind.DURATION).to_physical()).item(), "us"
+        total = [so_far + Decimal(count) * size for so_far, size in zip(total, UNITS[unit_named(unit)], strict=True)]
+    if total[0] % 1:
+        raise UsageError(f"{excerpt(text)} needs whole months")
+    length = Interval(int(total[0]), int(total[1]), int(total[2] + total[1] % 1 * DAY))
+    microseconds = (30 * length.months + length.days) * DAY + length.microseconds
+    if abs(microseconds) > 10_000 * 366 * DAY:
+        raise UsageError(f"{excerpt(text)} is longer than the calendar")
+    return settled(Kind.DURATION, pl.lit(microseconds, pl.Int64).cast(Duration.dtype))._replace(interval=length)
+
+
+def _read(text: str, column: Column, order: str | None) -> tuple[pl.Series, str | None]:
+    """As a cell is read, and why it cannot be."""
+    values, reasons, missing = ColumnReader(column, Options()).read_series(pl.Series([text]), order=order)
+    if reasons is not None and reasons[0]:
+        return as_series(values), reasons[0]
+    return as_series(values), None if missing is None else f"{excerpt(text)} is no value; test for it with IS NULL"
+
+
+def _text_as(text: str, date_order: str | None, kind: Kind) -> pl.Expr:
+    if kind == Kind.TEXT:
+        return pl.lit(text)
     if kind == Kind.NUMBER:
         if not _NUMBER.fullmatch(text):
             raise UsageError(f"{excerpt(text)} stands where a number is needed")
         return pl.lit(Decimal(text))
-    if kind == Kind.CLOCK:
-        return pl.lit(pl.select(converted(pl.lit(text), Kind.TEXT, kind)).item())
-    if kind not in (Kind.DATE, Kind.MOMENT):
-        return pl.lit(text)
-    if (day := _as_day(text, date_order))["reason"]:
-        raise UsageError(f"{day['reason']}. The form '2025-03-31' always works")
-    value = pl.lit(day["value"], pl.Date)
-    return value if kind == Kind.DATE else pl.lit(pl.select(at_time(value, pl.lit(text))).item())
-
-
-def is_plain_text(values: pl.Series) -> bool:
-    return values.dtype == pl.String and not values.has_nulls() and not any(map(_YEAR_FIRST.match, values))
-
-
-def any_equal(subject: Node, values: pl.Series) -> Node:
-    """`a IN (1, 2)` as `a = 1 OR a = 2`, so that each value is typed as in any comparison."""
-    tests = [{"BinaryExpr": {"left": subject, "op": "Eq", "right": tree(pl.lit(value))}} for value in values]
-    while len(tests) > 1:  # in pairs, so that a long list makes no deep tree
-        tests = [*tests[2:], {"BinaryExpr": {"left": tests[0], "op": "Or", "right": tests[1]}}]
-    return tests[0]
+    if kind == Kind.DURATION and ":" not in text:
+        return interval(text).read(kind)
+    read = Kind.DURATION if kind == Kind.CLOCK else kind
+    values, reason = _read(text, _TYPES[read], date_order)
+    if reason:
+        raise UsageError(reason + ". The form '2025-03-31' always works" * (kind in (Kind.DATE, Kind.MOMENT)))
+    return converted(pl.lit(values.to_physical().item()).cast(values.dtype), read, kind)

@@ -1,122 +1,140 @@
-"""The X of a flag -> its name in the result, and an expression over headings."""
+"""SQL text -> sqlglot's tree, in which each column is one identifier. Headings need no quotes."""
 
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Sequence
 
-import polars as pl
+from sqlglot import exp
+from sqlglot.dialects.duckdb import DuckDB
+from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.tokens import Token, TokenType
 
 from pipelines.errors import UsageError
-from pipelines.expressions.trees import Node, tree, walk
-from pipelines.model.columns import FILE, plain_heading
-from pipelines.sql.sample import Sample
 
-# Stands for the file's name, so that a quoted "file" can be a column.
-FILE_NAME = "\0file"
+BUILT_IN = "built_in"  # in the `meta` of the columns file and path
 
-_WORD = re.compile(r"\w+")
-_QUOTED = r"""'[^']*'|"[^"]*"|`[^`]*`"""
-_ALIASED = re.compile(r"""(.+)\s+AS\s+(?:"([^"]+)"|'([^']+)'|`([^`]+)`|([^'"`()]+))""", re.IGNORECASE | re.DOTALL)
+_DIALECT = DuckDB()
+_QUOTES = "'\"`"
+_ODD_HEADING = re.compile(r"(?=[\w%#$€£]).*[^\W\d_]")
 _LIKE_A_NAME = re.compile(r"[\w .#$°?]+( \([^()]*\))?")
 _OPERATOR_WORD = re.compile(r"\b(and|or|not|is|in|like|ilike|between|case|as)\b", re.IGNORECASE)
-_TRUNCATION = re.compile(r"\bdate_trunc\s*\(\s*('\w+')", re.IGNORECASE)
+_DAY = re.compile(r"\d{4} - \d\d - \d\d")
+_NO_SQL = "it is neither a column nor an SQL expression"
 
 
-class Parsed(NamedTuple):
-    name: str
-    node: Node
-
-    @property
-    def headings(self) -> list[str]:
-        return [part["Column"] for part in walk(self.node) if "Column" in part and part["Column"] != FILE_NAME]
-
-
-def parse(text: str, sample: Sample) -> Parsed:
-    """A heading goes before any other reading: where a file has the column `km/h`, that is no division."""
-    text = text.strip()
-    if (aliased := _ALIASED.fullmatch(text)) and not _is_heading(text, sample):
-        return parse(aliased[1], sample)._replace(name=aliased[aliased.lastindex or 0])
-    if text == FILE and FILE not in (sample.options.columns or ()):
-        return Parsed(FILE, {"Column": FILE_NAME})
-    if _WORD.fullmatch(text) or _is_heading(text, sample):
-        return Parsed(text, {"Column": text})
+def parse(text: str, header: Sequence[str], built_in: Collection[str]) -> tuple[str, tuple[str, ...], exp.Expr]:
+    """An expression's name, the headings that it reads, and its tree."""
+    body, alias = _without_alias(text, header)
+    if body.casefold() in map(str.casefold, header) and body not in built_in:
+        return alias or body, (body,), exp.column(body, quoted=True)
     try:
-        node = _expression(text, sample)
+        tree = _tree(body, header)
     except UsageError:
-        if not _LIKE_A_NAME.fullmatch(text) or _OPERATOR_WORD.search(text):
+        if not _LIKE_A_NAME.fullmatch(body) or _OPERATOR_WORD.search(body):
             raise
-        node = {"Column": text}  # the run will say which columns there are
-    parsed = Parsed(text if node.get("Column", FILE_NAME) == FILE_NAME else node["Column"], node)
-    _refuse_lost_quotes(re.sub(_QUOTED, "", text), parsed, sample)
-    return parsed
+        tree = exp.column(body, quoted=True)
+    tree = tree.transform(lambda node: _as_one_name(node, built_in))
+    columns = list(tree.find_all(exp.Column))
+    _refuse_lost_quotes(tree, bool(columns), header)
+    headings = tuple(column.name for column in columns if not column.meta.get(BUILT_IN))
+    return alias or (tree.name if isinstance(tree, exp.Column) else body), headings, tree
 
 
-def _refuse_lost_quotes(unquoted: str, parsed: Parsed, sample: Sample) -> None:
+def _pieces(text: str, headings: Sequence[str]) -> Iterator[tuple[int, int, bool]]:
+    """The start and end of each character, quotation or heading, and whether it is a name for no tokenizer."""
+    at, longest_first = 0, sorted(headings, key=len, reverse=True)
+    while at < len(text):
+        ends = (at + len(one) for one in longest_first if text[at : at + len(one)].casefold() == one.casefold())
+        end = next((end for end in ends if _is_edge(text, at - 1) and _is_edge(text, end)), None)
+        is_name = end is not None or text[at] == "`"
+        if end is None:
+            end = text.find(text[at], at + 1) + 1 or len(text) if text[at] in _QUOTES else at + 1
+        yield at, end, is_name
+        at = end
+
+
+def _is_edge(text: str, at: int) -> bool:
+    return not 0 <= at < len(text) or not (text[at].isalnum() or text[at] == "_")
+
+
+def _odd(header: Sequence[str]) -> list[str]:
+    """Those such as `Unit Price` or `4s`."""
+    return [cell for cell in header if not cell.isidentifier() and _ODD_HEADING.match(cell)]
+
+
+def _without_alias(text: str, header: Sequence[str]) -> tuple[str, str | None]:
+    """What follows AS may be several words."""
+    depth = 0
+    for start, end, _ in _pieces(text, _odd(header)):
+        depth += {"(": 1, ")": -1}.get(text[start:end], 0)
+        if (
+            not depth
+            and text[start].isspace()
+            and (rest := text[end:].split(maxsplit=1))[1:]
+            and rest[0].upper() == "AS"
+        ):
+            is_quoted = rest[1][0] in _QUOTES and rest[1][0] == rest[1][-1]
+            return text[:start], rest[1][1:-1] if is_quoted else rest[1]
+    return text, None
+
+
+def _tree(text: str, header: Sequence[str]) -> exp.Expr:
+    """A heading such as `desc` is taken for a keyword, unless that makes no sense."""
+    try:
+        return _parsed(text, _odd(header))
+    except UsageError:
+        keywords = [cell for cell in header if cell.upper() in _DIALECT.tokenizer_class.KEYWORDS]
+        if not keywords:
+            raise
+        return _parsed(text, [*_odd(header), *keywords])
+
+
+def _parsed(text: str, names: Sequence[str]) -> exp.Expr:
+    try:
+        tokens, done = [], 0
+        for start, end, is_name in _pieces(text, names):
+            if is_name:
+                name = text[start:end].strip("`")
+                tokens += [*_DIALECT.tokenize(text[done:start]), Token(TokenType.IDENTIFIER, name)]
+                done = end
+        tokens += _DIALECT.tokenize(text[done:])
+        trees = _DIALECT.parser().parse(tokens, text)
+    except ParseError as problem:
+        if any(token.token_type == TokenType.COMMA for token in tokens) and "(" not in text:
+            raise UsageError(f"{_NO_SQL}. Give each column a flag of its own") from None
+        cause = str(problem.errors[0]["description"] if problem.errors else "")
+        raise UsageError(f"{_NO_SQL}: {'a part is lacking' if '<' in cause else cause}") from None
+    except (SqlglotError, RecursionError):
+        raise UsageError(f"{_NO_SQL}: a quote or a bracket is never closed") from None
+    if len(trees) != 1 or trees[0] is None or isinstance(trees[0], exp.Alias | exp.Aliases | exp.Command):
+        raise UsageError(f'{_NO_SQL}. Put a heading in "double quotes"')
+    return trees[0]
+
+
+def _as_one_name(node: exp.Expr, built_in: Collection[str]) -> exp.Expr:
+    """user.plan is a column's name, not a table's column."""
+    if not isinstance(node, exp.Column | exp.Dot):
+        return node
+    parts = list(node.dfs())
+    if not all(isinstance(part, exp.Column | exp.Dot | exp.Identifier) for part in parts):
+        return node
+    names = [one for part in node.parts for one in ([part] if isinstance(part, exp.Identifier) else part.parts)]  # type: ignore[attr-defined]
+    column = exp.column(".".join(name.name for name in names), quoted=True)
+    column.meta[BUILT_IN] = column.name in built_in and not names[0].quoted
+    return column
+
+
+def _refuse_lost_quotes(tree: exp.Expr, has_columns: bool, header: Sequence[str]) -> None:
     """Some slips are valid SQL, with another meaning."""
-    if "Column" in parsed.node:
-        return
-    if day := re.search(r"(?<![\w.-])\d{4}-\d\d-\d\d\b", unquoted):
-        raise UsageError(f"{day[0]} would be a subtraction. Put a date in single quotes: '{day[0]}'")
-    if not any("Column" in part for part in walk(parsed.node)):
+    for subtraction in tree.find_all(exp.Sub):
+        if _DAY.fullmatch(written := subtraction.sql()):
+            day = "".join(written.split())
+            raise UsageError(f"{day} would be a subtraction. Put a date in single quotes: '{day}'")
+    if not has_columns:
         raise UsageError("it names no column. Put a heading in \"double quotes\", and a text value in 'single' ones")
-    named = set(map(plain_heading, parsed.headings))
-    header = next((row for row in sample.rows if named and named <= set(map(plain_heading, row))), [])
-    for number in re.findall(r"(?<![\w.])\d+(?![\w.])", unquoted):
+    for number in (literal.name for literal in tree.find_all(exp.Literal) if literal.is_int):
         if number in header:
             raise UsageError(
                 f'{number} is also a heading. Write "{number}" for the column, or {number}.0 for the number'
             )
-
-
-def _is_heading(text: str, sample: Sample) -> bool:
-    return text.casefold() in map(str.casefold, sample.headings)
-
-
-def _expression(text: str, sample: Sample) -> Node:
-    """Headings such as `Unit Price` or `4s` need no quotes, nor does `order` where it cannot be a keyword."""
-    named = [cell for cell in sample.headings if cell.casefold() in text.casefold()]
-    odd = [cell for cell in named if not cell.isidentifier() and re.match(r"(?=[\w%#$€£]).*[^\W\d_]", cell)]
-    keywords = [cell for cell in named if cell.isidentifier() and not _is_identifier(cell)]
-    try:
-        return _sql(_with_quotes(text, odd, sample))
-    except UsageError:
-        if not keywords:
-            raise
-        return _sql(_with_quotes(text, odd + keywords, sample))
-
-
-def _is_identifier(word: str) -> bool:
-    try:
-        return "Column" in _sql(word)
-    except UsageError:
-        return False
-
-
-def _with_quotes(text: str, headings: list[str], sample: Sample) -> str:
-    def quoted(match: re.Match[str]) -> str:
-        if match[1] == FILE and FILE not in (sample.options.columns or ()):
-            return f'"{FILE_NAME}"'
-        return '"' + match[1].replace('"', '""') + '"' if match[1] else match[0]
-
-    words = "|".join(map(re.escape, sorted([*headings, FILE], key=len, reverse=True)))
-    return re.sub(rf"(?<!\w)({words})(?!\w)|{_QUOTED}", quoted, text, flags=re.IGNORECASE)
-
-
-def _sql(text: str) -> Node:
-    try:
-        # Polars truncates only what it knows to be a date. So it is given a constant, and the column put in after.
-        node = tree(pl.sql_expr(_TRUNCATION.sub(r"coalesce(date_trunc(\1, DATE '1970-01-01')", text)))
-    except pl.exceptions.PolarsError as problem:
-        cause = str(problem).splitlines()[0].replace(FILE_NAME, FILE)
-        cause = re.sub(r"\w+\(Ident \{ value: (\"[^\"]*\").*", r"\1", cause)  # not the parser's own view of a name
-        remedy = ". Give each column a flag of its own" if "token ','" in cause else ""
-        raise UsageError(f"it is neither a column nor an SQL expression: {cause}{remedy}") from None
-    if not isinstance(node, dict) or "Alias" in node or any("StructExpr" in part for part in walk(node)):
-        raise UsageError('it is neither a column nor an SQL expression. Put a heading in "double quotes"')
-    for part in walk(node):
-        match part:
-            case {"input": [{"Function": {"input": [constant, unit], "function": function}}, value]}:
-                if function == {"TemporalExpr": "Truncate"} and "'Date': 0}" in str(constant):
-                    part.update(input=[value, unit], function=function)
-    return node

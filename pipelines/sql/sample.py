@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
@@ -10,77 +12,128 @@ import polars as pl
 
 from pipelines.errors import InputError
 from pipelines.formats.context import BlockContext, Plan
-from pipelines.formats.registry import first_rows, read_block
-from pipelines.model.columns import MISSING, Date, Number, Text
+from pipelines.formats.lookups import make_plan
+from pipelines.formats.registry import column_types, first_rows, read_block
+from pipelines.model.columns import Column, Duration, Number, Text, Timestamp, plain_heading
 from pipelines.model.job import Job
 from pipelines.model.measures import Count
 from pipelines.model.options import Options
 from pipelines.sources.block import Block
 from pipelines.sources.manifest import SourceFile
 from pipelines.sources.storage import Storage
-from pipelines.sql.types import ONLY_CLOCK, Kind, column_name, column_named
-from pipelines.values import parsing
+from pipelines.sql.kinds import Kind
+from pipelines.values import likeness
 from pipelines.values.batch import as_series
+from pipelines.values.cells import ColumnReader
 
 _FILES, _RECORDS, _VALUES = 32, 10_000, 1000
+_WITH_OFFSET = re.compile(r"\d{4}.*\d:\d\d:?[\d.]* ?(Z|UTC|GMT|[-+]\d\d:?(\d\d)?)$")
 
 
 class Sample:
-    """Reads nothing until it is asked. It takes files by name, so their order on the command line is nothing to it."""
+    """Reads only what it is asked. It takes files by name, so their order on the command line is nothing to it.
 
-    def __init__(self, list_files: Callable[[], Sequence[SourceFile]], options: Options, storage: Storage) -> None:
-        self._list_files, self.options, self._storage = list_files, options, storage
+    A file that cannot be read is passed over: a filter may spare it, and if not the run says what is wrong.
+    `beside` are all the headings in use, which help to find a file's header.
+    """
+
+    def __init__(self, files: Sequence[SourceFile], options: Options, storage: Storage) -> None:
+        self.options, self._storage = options, storage
+        self._files = sorted(file for file in files if file.size)
+        self.beside: Sequence[str] = ()
+        self.kinds = functools.cache(self._kinds)
 
     @cached_property
-    def _files(self) -> tuple[SourceFile, ...]:
-        return tuple(sorted(file for file in self._list_files() if file.size)[:_FILES])
+    def _plan(self) -> Plan:
+        return make_plan(Job(name="group", measures={"count": Count()}), self.options, self._storage)
 
     @cached_property
     def rows(self) -> list[list[str]]:
         """All that may be the header. Which row it is can only be told once the columns are known."""
-        if self.options.columns:
-            return [list(self.options.columns)]
-        for rows in filter(None, map(self._first_rows, self._files)):
-            return rows
-        raise InputError("no records in any file")
+        problem = InputError("no records in any file")
+        for file in self._files[:_FILES]:
+            if self.options.columns:
+                return [[*self.options.columns, *BlockContext(self._plan, Block((file,))).supplied_headings(file)]]
+            try:
+                if rows := first_rows(file, self._plan):
+                    return rows
+            except InputError as unreadable:
+                problem = unreadable if problem.file is None else problem
+        raise problem
+
+    def stored_type(self, heading: str) -> pl.DataType | None:
+        """The type that the first and the last file both store, if no file is in another format."""
+        found = [types.get(heading) or types.get(plain_heading(heading)) for types in self._stored_types]
+        if not found or None in found or len({Kind.of(dtype) for dtype in found if dtype}) > 1:
+            return None
+        return next((dtype for dtype in found if dtype and not dtype.is_integer()), found[0])
 
     @cached_property
-    def headings(self) -> list[str]:
-        return list(dict.fromkeys(cell for row in self.rows for cell in row if cell))
+    def _stored_types(self) -> list[dict[str, pl.DataType]]:
+        found = []
+        if len({file.extension for file in self._files}) == 1:
+            for file in dict.fromkeys((self._files[0], self._files[-1])):
+                with contextlib.suppress(InputError):
+                    types = column_types(file, self._plan)
+                    found.append({plain_heading(name): dtype for name, dtype in types.items()} | types)
+        return found
 
-    def _first_rows(self, file: SourceFile) -> list[list[str]]:
-        return first_rows(file, Plan(Job(name="group", measures={"count": Count()}), self.options, self._storage))
+    @cached_property
+    def missing_words(self) -> list[str]:
+        return Number().with_options(self.options).missing_words
 
-    def kinds(self, headings: Sequence[str], beside: Sequence[str]) -> set[Kind]:
-        """What the first values of some columns are. The columns `beside` them help to find the header."""
-        names = {heading: column_name(heading, Kind.TEXT) for heading in (*headings, *beside)}
-        job = Job(
-            name="group",
-            columns=dict.fromkeys(names.values(), Text()),
-            measures={name: Count(column_named(name)) for name in names.values()},
-            totals="skip",
-            positional=False,
-        )
-        found: dict[str, set[Kind]] = {heading: set() for heading in headings}
-        context = BlockContext(Plan(job, self.options, self._storage), Block(self._files))
-        with contextlib.closing(read_block(context)) as batches:  # type: ignore[type-var]
-            for batch in batches:
-                for heading, kinds in found.items():
-                    kinds |= _kinds_of(as_series(batch.columns[names[heading]]))
-                if all(found.values()) and context.account.records >= _RECORDS:
-                    break
-        return set().union(*found.values())
+    def shows_durations(self, heading: str) -> bool:
+        if dtype := self.stored_type(heading):
+            return dtype == pl.Duration
+        return self._shows(heading, lambda cell: likeness.resembles(Duration(), cell, self.options))
 
+    def shows_offsets(self, heading: str) -> bool:
+        return not self.stored_type(heading) and self._shows(heading, _WITH_OFFSET.search)
 
-def _kinds_of(cells: pl.Series) -> set[Kind]:
-    cells = cells.unique(maintain_order=True).head(_VALUES)
-    cells = cells.filter(~cells.str.to_lowercase().is_in(MISSING))
-    numbers = parsing.read_numbers(cells, Number(), ".")["reason"].is_null()
-    numbers |= parsing.read_numbers(cells, Number(), ",")["reason"].is_null()
-    dates = parsing.read_dates(cells, Date(), "dmy")["reason"].is_null()
-    dates |= parsing.read_dates(cells, Date(), "mdy")["reason"].is_null()
-    clocks = cells.str.contains(ONLY_CLOCK)
-    text = ~(numbers | dates | clocks)
-    found = {Kind.NUMBER: numbers, Kind.MOMENT: dates & ~numbers, Kind.CLOCK: clocks, Kind.TEXT: text}
-    found[Kind.OTHER] = text & cells.str.contains(r"\d")  # such as $10 or 9 kg, which must not rank as text
-    return {kind for kind, among in found.items() if among.any()}
+    def _shows(self, heading: str, test: Callable[[str], object]) -> bool:
+        """Whether most of a column's values pass a test. Only the first lines count, since nearly every run asks."""
+        with contextlib.suppress(InputError):
+            rows, wanted = iter(self.rows), plain_heading(heading)
+            for header in (list(map(plain_heading, row)) for row in rows):
+                if wanted in header:
+                    at = header.index(wanted)
+                    cells = [row[at] for row in rows if at < len(row) and row[at].lower() not in self.missing_words]
+                    return 2 * sum(map(bool, map(test, cells))) > len(cells)
+        return False
+
+    def _kinds(self, heading: str) -> set[Kind | None]:
+        """What a column's first values are. None is text with digits, such as 9 kg, which must not rank as text."""
+        if (dtype := self.stored_type(heading)) and Kind.of(dtype) != Kind.TEXT:
+            return {Kind.of(dtype)}
+        found: set[Kind | None] = set()
+        records, name = 0, f"{heading}\0sample"
+        for file in self._files[:_FILES]:
+            context = BlockContext(self._text_plan, Block((file,)))
+            with contextlib.suppress(InputError), contextlib.closing(read_block(context)) as batches:  # type: ignore[type-var]
+                for batch in batches:
+                    found |= self._kinds_of(as_series(batch.columns[name]))
+                    records += batch.rows
+                    if found and records >= _RECORDS:
+                        return found
+        return found
+
+    @cached_property
+    def _text_plan(self) -> Plan:
+        columns = {f"{heading}\0sample": Text(source=heading) for heading in self.beside}
+        measures = {str(at): Count(pl.col(name)) for at, name in enumerate(columns)}
+        job = Job(name="group", columns=columns, measures=measures, totals="skip", positional=False)
+        return make_plan(job, self.options, self._storage)
+
+    def _kinds_of(self, cells: pl.Series) -> set[Kind | None]:
+        def are(column: Column, mark: str = ".", order: str | None = None) -> pl.Series:
+            return as_series(ColumnReader(column, self.options).read_series(cells, mark, order).values).is_not_null()
+
+        cells = cells.unique(maintain_order=True).head(_VALUES)
+        cells = cells.filter(~cells.str.to_lowercase().is_in(self.missing_words))
+        numbers = are(Number()) | are(Number(), ",")
+        dated = (are(Timestamp(), order="dmy") | are(Timestamp(), order="mdy")) & ~numbers
+        durations, has_clock = are(Duration()), cells.str.contains(r":|\dT\d")
+        text, has_digits = ~(numbers | dated | durations), cells.str.contains(r"\d")
+        found = {Kind.NUMBER: numbers, Kind.MOMENT: dated & has_clock, Kind.DATE: dated & ~has_clock}
+        found |= {Kind.DURATION: durations, Kind.TEXT: text}
+        return {kind for kind, among in (*found.items(), (None, text & has_digits)) if among.any()}

@@ -21,7 +21,9 @@ from pipelines.values import numbers, times
 from pipelines.values.batch import Converted, DecimalColumn, DictionaryColumn, as_series, narrowed
 from pipelines.values.text import TRUTHS, as_text, clean_text, quoted, utf8
 
-__all__ = ["Cells", "ColumnReader", "Converted", "decoded"]
+__all__ = ["UNCOMPUTED", "Cells", "ColumnReader", "Converted", "decoded"]
+
+UNCOMPUTED = "#UNCOMPUTED!"  # what a sheet gives for a formula with no stored value
 
 # Cells may all differ, as ids do. Past either bound a dictionary starts afresh.
 DICTIONARY_ENTRIES = 2**21
@@ -101,6 +103,9 @@ class Dictionary:
         if quoting or stored.view(np.int8).min(initial=127) <= SPACE:  # bare ASCII words are clean
             strings = clean_text(strings, quoting)
         entries = self._read(strings)
+        if (uncomputed := strings == UNCOMPUTED).any():
+            cause = "is a formula with no computed value; open the workbook in a spreadsheet and save it"
+            entries = entries.with_columns(reason=pl.when(uncomputed).then(pl.lit(cause)).otherwise("reason"))
         if not stored.all():
             valid &= ~strings.str.contains("\0", literal=True)
         if not valid.all():

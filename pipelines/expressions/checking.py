@@ -19,7 +19,7 @@ def row_dtype(expression: pl.Expr, schema: Schema, shown: str) -> pl.DataType:
     if expression.meta.is_column():
         return schema[expression.meta.output_name()]
     try:
-        if not _works_by_row(expression, schema):
+        if not _works_by_row(expression):
             raise UsageError(
                 f"{shown} does not work row by row, one value for each record. "
                 "Compute over the totals in `finish` or in a second job, and split records in a mapper"
@@ -29,7 +29,7 @@ def row_dtype(expression: pl.Expr, schema: Schema, shown: str) -> pl.DataType:
         raise UsageError(f"cannot evaluate {shown}: {str(problem).splitlines()[0]}") from None
 
 
-def _works_by_row(expression: pl.Expr, schema: Schema) -> bool:
+def _works_by_row(expression: pl.Expr) -> bool:
     node = tree(expression)
     for part in walk(node):
         match part:  # Polars cannot judge these without types, so a plain function stands in
@@ -40,15 +40,16 @@ def _works_by_row(expression: pl.Expr, schema: Schema) -> bool:
                     part.update(input=[subject, *others[2:]], function="Coalesce")
                 elif "Replace" in str(function):
                     return False
+            case {"Eval": {"expr": lists, "variant": "List" | "ListAgg" | "ArrayAgg" | {"Array": _}}}:
+                part.clear()
+                part["Function"] = {"input": [lists], "function": "Coalesce"}
             case {"AnonymousFunction": {"input": operands, "options": {"flags": flags}}}:
                 if "ROW_SEPARABLE" not in flags:
                     return False
                 part.clear()
                 part["Function"] = {"input": operands, "function": "Coalesce"}
     facts = from_tree(node).meta
-    return facts.is_row_separable(schema=schema) and (
-        facts.is_length_preserving(schema=schema) or facts.is_scalar(schema=schema)
-    )
+    return facts.is_row_separable() and (facts.is_length_preserving() or facts.is_scalar())
 
 
 def _is_constant(node: Node) -> bool:

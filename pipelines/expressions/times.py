@@ -23,11 +23,22 @@ _OF_CLOCKS = {"Hour", "Minute", "Second", "Millisecond", "Microsecond", "Nanosec
 _CLOCK_FIELD = re.compile(r"%[-_0]?[HIklMSTRXrpPfc+]")
 _ZONE_FIELD = re.compile(r"%[:#]*[zZs+]")
 _CLOCK_UNIT = re.compile(r"\d(h|m|[mun]?s)(?![a-z])")
+# For each field of a pattern, those that give it, and its value where none does.
+_IMPLIED = {"%M": ("MRTXr", 0), "%H": ("HIklRTXr", 0), "%d": ("dejUWVDFx", 1), "%m": ("mbBhjUWVDFx", 1)}
 
 
 def offset_column(name: str) -> str:
     """It holds microseconds ahead of UTC."""
     return f"{name}\0offset"
+
+
+def strptime(text: pl.Expr, pattern: str, strict: bool = False, exact: bool = True) -> pl.Expr:
+    """As Python reads a pattern. To Polars, %f counts nanoseconds, and no field may be left out."""
+    pattern = pattern.replace(".%f", "%.f").replace("%f", "%6f")
+    for field, (others, default) in _IMPLIED.items():
+        if not re.search(f"%[-_0]?[{others}cs+]", pattern):
+            text, pattern = f"{default}|" + text, f"{field}|{pattern}"
+    return text.str.to_datetime(pattern, time_unit="us", strict=strict, exact=exact, cache=False)
 
 
 def timed(node: dict[str, Node], schema: Schema) -> pl.Expr | None:

@@ -12,6 +12,7 @@ from typing import ClassVar, Self
 import polars as pl
 
 from pipelines.errors import UsageError
+from pipelines.expressions.times import strptime
 from pipelines.limits import DIGITS
 from pipelines.model.options import DATE_ORDERS, Options
 
@@ -136,7 +137,7 @@ class Dated(Typed):
             try:
                 if "%" not in str(self.format):
                     raise ValueError
-                pl.Series([""]).str.to_datetime(self.pattern, strict=False)
+                pl.select(strptime(pl.lit(""), str(self.format)))
             except (TypeError, ValueError, pl.exceptions.PolarsError):
                 wanted = "a pattern such as '%d.%m.%Y %H:%M', 'epoch' or 'epoch_ms'"
                 raise UsageError(f"a {kind}'s format must be {wanted}, not {self.format!r}") from None
@@ -144,11 +145,6 @@ class Dated(Typed):
             zoneinfo.ZoneInfo("UTC" if self.zone is None else self.zone)
         except (LookupError, TypeError, ValueError, OSError):
             raise UsageError(f"a {kind}'s zone must be one such as 'Europe/Berlin', not {self.zone!r}") from None
-
-    @property
-    def pattern(self) -> str:
-        """`format` for Polars, to which Python's %f counts nanoseconds."""
-        return str(self.format).replace(".%f", "%.f").replace("%f", "%6f")
 
     def with_options(self, options: Options) -> Self:
         order, zone = options.date_order or self.order, options.timezone or self.zone

@@ -21,8 +21,8 @@ _KINDS = {
     **dict.fromkeys((*_WHOLE, "DOUBLE", "FLOAT", "DECIMAL"), Kind.NUMBER),
     **dict.fromkeys(("TIMESTAMP", "TIMESTAMPNTZ", "TIMESTAMPTZ", "DATETIME"), Kind.MOMENT),
     **dict.fromkeys(("TEXT", "VARCHAR", "CHAR"), Kind.TEXT),
-    **{"DATE": Kind.DATE, "TIME": Kind.CLOCK, "INTERVAL": Kind.DURATION, "BOOLEAN": Kind.TRUTH},
 }
+_KINDS |= {"DATE": Kind.DATE, "TIME": Kind.CLOCK, "INTERVAL": Kind.DURATION, "BOOLEAN": Kind.TRUTH}
 
 
 def cast(term: Term, to: exp.DataType, strict: bool, columns: Columns) -> Term:

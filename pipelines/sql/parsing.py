@@ -30,6 +30,8 @@ def parse(text: str, header: Sequence[str], built_in: Collection[str]) -> tuple[
         return alias or body, (body,), exp.column(body, quoted=True)
     try:
         tree = _tree(body, header)
+        if isinstance(tree, exp.Anonymous) and body.startswith(f"{tree.name} ("):  # such as Cost (USD)
+            raise UsageError(_NO_SQL)
     except UsageError:
         if not _LIKE_A_NAME.fullmatch(body) or _OPERATOR_WORD.search(body):
             raise

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 
 import polars as pl
 
 from pipelines.errors import UsageError, excerpt
+from pipelines.expressions.times import strptime
 from pipelines.model.columns import Duration, Timestamp
 from pipelines.sql.kinds import CLOCK_TIME, DATED, DAY, TIMED, Kind, converted
 from pipelines.sql.literals import UNITS, unit_named
@@ -128,10 +128,10 @@ def formatted(term: Term, pattern: str) -> Term:
 
 
 def parsed(term: Term, pattern: str, columns: Columns, strict: bool = True) -> Term:
-    column = Timestamp(format=pattern)
+    pattern = _for_polars(pattern, "%f")
     if term.heading and strict:
-        return settled(Kind.MOMENT, columns.read(term.heading, replace(column, format=_for_polars(pattern, "%f"))))
-    moment = term.read(Kind.TEXT).replace("", None).str.to_datetime(column.pattern, time_unit="us", strict=strict)
+        return settled(Kind.MOMENT, columns.read(term.heading, Timestamp(format=pattern)))
+    moment = strptime(term.read(Kind.TEXT).replace("", None), pattern, strict)
     return settled(Kind.MOMENT, _in_the_zone(moment, columns) if "%z" in pattern else moment)
 
 

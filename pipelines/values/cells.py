@@ -236,7 +236,7 @@ class ColumnReader:
         if isinstance(self._column, Dated) and self._column.format:
             at = cells.records + cells.field
             strings = clean_text(decoded(cells.text, cells.cuts[at] + 1, cells.cuts[at + 1])[0], cells.quoting)
-            return times.by_pattern(strings, self._column.pattern)
+            return times.by_pattern(strings, self._column.format)
         is_number = isinstance(self._column, Number)
         found = np.empty((spelt_numbers.ROWS if is_number else time_kernel.ROWS, len(cells.records)), np.int64)
         (spelt_numbers.read_spelt_numbers if is_number else time_kernel.read_times)(*cells[:4], style, found.ravel())

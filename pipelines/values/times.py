@@ -9,6 +9,7 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 
+from pipelines.expressions.times import strptime
 from pipelines.kernels import times as kernel
 from pipelines.model.columns import Date
 from pipelines.values.batch import TimeColumn, Values
@@ -35,9 +36,9 @@ def proven_date_order(cells: Sequence[str]) -> str | None:
 
 def by_pattern(cells: pl.Series, pattern: str) -> np.ndarray:
     """As the kernel's output, for a strptime pattern."""
-    instants = wall = cells.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+    instants = wall = pl.select(strptime(pl.lit(cells), pattern)).to_series()
     if _ZONE_FIELD.search(pattern):
-        wall = cells.str.to_datetime(_ZONE_FIELD.sub("", pattern), time_unit="us", strict=False, exact=False)
+        wall = pl.select(strptime(pl.lit(cells), _ZONE_FIELD.sub("", pattern), exact=False)).to_series()
     found = np.full((kernel.ROWS, len(cells)), kernel.NO_OFFSET, np.int64)
     # %Y would take a year of two digits for one in antiquity.
     found[kernel.FAULT] = (instants.dt.year() < 100).fill_null(True).to_numpy() * kernel.NOT_A_TIME

@@ -274,7 +274,7 @@ def test_a_filter_that_keeps_nothing(table):
         ({"by": ["Shop,Item"]}, "a flag of its own"),
         ({"by": ["Shop", "Item AS Shop"]}, "already has a column 'Shop'"),
         ({"sum": ["2024 - 2023"]}, "names no column"),
-        ({"min": ["string_to_array(Item, 'a')"]}, "must give numbers"),
+        ({"min": ["string_to_array(Item, 'a')"]}, "not among the SQL"),
     ],
 )
 def test_wrong_flags_are_refused_before_the_run(table, flags, said):

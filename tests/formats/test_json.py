@@ -94,7 +94,7 @@ BAD = {
     '{"cost": Infinity}': "is not a number",
     '{"user": {"plan": ["a"]}}': "holds an object or a list",
     '{"user": {"plan": "caf\udce9"}}': "--encoding",
-    '{"a": ' + "[" * 5000 + "]" * 5000 + "}": "nested too deeply",
+    '{"a": ' + "[" * 10**6 + "]" * 10**6 + "}": "nested too deeply",
 }
 
 
@@ -150,3 +150,9 @@ def test_a_table_whose_first_cell_is_json_is_a_table(compute):
 def test_another_encoding(compute):
     content = '{"user": {"plan": "é"}, "cost": 1}\n'.encode("utf-16")
     assert compute(COSTS, content, encoding="utf-16").table.rows() == [("é", 1, 1)]
+
+
+def test_a_field_must_be_in_some_record_of_the_run(compute, refusal):
+    files = {"a.jsonl": '{"user": {"plan": "a"}, "coast": 1}\n'}
+    assert "no record has the field 'cost' (did you mean 'coast'" in refusal(COSTS, files)
+    assert compute(COSTS, files | {"b.jsonl": '{"cost": 2}\n'}).table.rows() == [("", 1, 2), ("a", 1, None)]

@@ -23,7 +23,7 @@ def files_text(summary: Summary) -> str:
 
 
 def balance_text(summary: Summary) -> str:
-    counts = (Summary.from_json(summary) if isinstance(summary, dict) else summary).records
+    counts = summary.records
     return f"{counts.read:,} read = {counts.used:,} used + {counts.filtered:,} filtered + {counts.rejected:,} rejected"
 
 

@@ -84,9 +84,12 @@ def stream_zip(output: str, storage: Storage) -> Iterator[bytes]:
 
 def read_account(output: str, storage: Storage) -> Summary:
     try:
-        return Summary.from_json(read_summary(output, storage))
-    except ValueError:
+        saved = json.loads(read_file(output, contents.SUMMARY, storage))
+        if saved["format_version"] <= FORMAT_VERSION:
+            return Summary.from_json(saved)
+    except (ValueError, KeyError, TypeError):
         raise InputError("its summary.json is damaged, or is not Tallyflow's", redacted(output)) from None
+    raise InputError(f"its format version {saved['format_version']} needs a newer Tallyflow", redacted(output))
 
 
 def open_result(output: str, storage: Storage) -> Result:
@@ -105,21 +108,6 @@ def open_result(output: str, storage: Storage) -> Result:
     with _parquet(output, storage) as file:
         schema = pl.DataFrame(file.schema_arrow.empty_table()).schema
     return Result(register_io_source(scan, schema=schema), account, pl.DataFrame(schema=REJECT_SCHEMA), output)
-
-
-def read_summary(output: str, storage: Storage) -> dict[str, Any]:
-    try:
-        summary = json.loads(read_file(output, contents.SUMMARY, storage))
-        newer = summary["format_version"] > FORMAT_VERSION
-    except (ValueError, KeyError, TypeError):
-        raise InputError("its summary.json is damaged, or is not Tallyflow's", redacted(output)) from None
-    if newer:
-        raise InputError(f"its format version {summary['format_version']} needs a newer Tallyflow", redacted(output))
-    return summary
-
-
-def read_table(output: str, storage: Storage, limit: int | None = None) -> pl.DataFrame:
-    return open_result(output, storage).scan().slice(0, limit).collect()
 
 
 def _own_name(name: str) -> str:

@@ -6,7 +6,7 @@ import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from pipelines.sources.compression import DECOMPRESSORS
@@ -86,11 +86,3 @@ class Manifest:
     def load(cls, path: Path) -> Manifest:
         saved = json.loads(path.read_text())
         return cls([SourceFile(*file) for file in saved["files"]], saved["notes"], saved["seconds"])
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("find_files", "list_inputs", "would_read"):
-        raise AttributeError(name)
-    from pipelines.sources import listing
-
-    return getattr(listing, name)

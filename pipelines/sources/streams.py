@@ -44,7 +44,7 @@ class _Explained(io.RawIOBase):
         return True
 
     def seekable(self) -> bool:
-        return True
+        return self._inner.seekable()
 
     def seek(self, offset: int, whence: int = 0) -> int:
         with self._explain():
@@ -110,12 +110,15 @@ class Content(io.RawIOBase):
         return True
 
     def seekable(self) -> bool:
-        return True
+        return self._inner.seekable()
+
+    def tell(self) -> int:
+        return self._inner.tell() - len(self._unread)
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        offset -= len(self._unread) * (whence == os.SEEK_CUR)
+        position = self._inner.seek(offset - len(self._unread) * (whence == os.SEEK_CUR), whence)
         self._unread = self._unread[:0]
-        return self._inner.seek(offset, whence)
+        return position
 
     def readinto(self, buffer: Any) -> int:
         if not (count := min(len(buffer), len(self._unread))):

@@ -37,3 +37,9 @@ def test_a_damaged_later_stream_stops_the_run(folder, ending, harm):
 def test_hadoops_snappy_is_refused_by_name(folder):
     with pytest.raises(InputError, match=r"cannot unpack \.snappy files"):
         sums(folder({"part-00000.snappy": b"\0\0\0\2\0\0\0\4\2\4" + b"1\n"}))
+
+
+@pytest.mark.parametrize("ending", PACKERS)
+def test_another_encoding_inside(folder, ending):
+    source = folder({f"a.txt{ending}": PACKERS[ending].compress(FIRST.decode().encode("utf-16"))})
+    assert pipelines.compute("even_odd", source, encoding="utf-16").table[0, 1] == sum(EVENS)

@@ -8,6 +8,7 @@ error, and quotients are floats. No value then depends on the width or scale of 
 from __future__ import annotations
 
 import functools
+import json
 import math
 import operator
 from decimal import Decimal
@@ -16,7 +17,7 @@ from typing import Any
 import polars as pl
 
 from pipelines.expressions.decimals import decimal_text, scale_of, times
-from pipelines.expressions.times import timed
+from pipelines.expressions.times import offset_column, timed
 from pipelines.expressions.trees import Node, Schema, dtype_of, from_tree, operation, tree, walk, with_operands
 from pipelines.limits import DIGITS
 
@@ -24,7 +25,15 @@ _FLOAT_FUNCTIONS = {"Pow", "Log", "Log1p", "Exp", "Trigonometry", "Atan2", "Mean
 
 
 def exact(expression: pl.Expr, schema: Schema) -> pl.Expr:
-    return from_tree(_rewrite(tree(expression), schema))
+    names = expression.meta.root_names()
+    read = (name for root in dict.fromkeys(names) for name in (root, offset_column(root)) if name in schema)
+    return _exact(expression.meta.serialize(format="json"), tuple((name, schema[name]) for name in read))
+
+
+@functools.lru_cache(4096)
+def _exact(serialized: str, fields: tuple[tuple[str, pl.DataType], ...]) -> pl.Expr:
+    """Each block of a run asks for the same."""
+    return from_tree(_rewrite(json.loads(serialized), dict(fields)))
 
 
 def overflowing(expression: pl.Expr, schema: Schema, as_floats: Schema) -> pl.Expr:
@@ -54,7 +63,7 @@ def _rewrite(node: Node, schema: Schema) -> Node:
         return node
     # What is evaluated on a list's elements is no expression of the record.
     node = {key: child if key == "evaluation" else _rewrite(child, schema) for key, child in node.items()}
-    if any(dtype.is_temporal() for dtype in schema.values()) and (in_time := timed(node, schema)) is not None:
+    if (in_time := timed(node, schema)) is not None:
         return tree(in_time)
     match node:
         case {"Cast": {"expr": inner, "dtype": {"Literal": "String"}}}:

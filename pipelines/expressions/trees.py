@@ -62,4 +62,6 @@ def calls_python(expression: pl.Expr) -> bool:
 
 
 def dtype_of(expression: pl.Expr, schema: Schema) -> pl.DataType:
+    if expression.meta.is_column() and (name := expression.meta.output_name()) in schema:
+        return schema[name]
     return pl.LazyFrame(schema=schema).select(expression).collect_schema().dtypes()[0]

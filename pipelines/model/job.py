@@ -17,7 +17,7 @@ from pipelines.expressions.checking import row_dtype
 from pipelines.expressions.trees import Schema, tree, walk
 from pipelines.model.columns import FILE, PATH, Column, Number, Text
 from pipelines.model.lookup import Lookup
-from pipelines.model.measures import Base, Count, Distinct, Measure
+from pipelines.model.measures import Count, Distinct, Measure
 from pipelines.model.options import TOTALS_RULES, suggestion
 
 JOB_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,99}")
@@ -26,11 +26,10 @@ _FUNCTIONS = {"finish": ["table"], "mapper": ["line"], "reducer": ["key", "value
 
 @dataclass(eq=False)
 class Operand:
-    """A value and a filter. The measures that share them share its bases."""
+    """A value and a filter. The measures that share them evaluate them once."""
 
     value: pl.Expr | None
     where: pl.Expr | None
-    needs: Base = Base.COUNT
     measures: dict[str, Measure] = field(default_factory=dict)
 
 
@@ -102,7 +101,6 @@ class Job:
                 where = self._filter(measure.where)
                 identity = tuple(b"" if e is None else e.meta.serialize() for e in (value, where))
                 operand = found.setdefault(identity, Operand(value, where))
-                operand.needs |= measure.needs
                 operand.measures[name] = measure
         return list(found.values())
 

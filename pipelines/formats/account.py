@@ -26,6 +26,8 @@ class FileEntry:
     rejected: int = 0
     totals_rows: int = 0
     repeated_headers: int = 0
+    comments: int = 0
+    is_spared: bool = False  # the filter rules out its folder
     notes: list[str] = field(default_factory=list)
 
     def add(self, other: FileEntry) -> None:
@@ -34,10 +36,14 @@ class FileEntry:
         self.rejected += other.rejected
         self.totals_rows += other.totals_rows
         self.repeated_headers += other.repeated_headers
+        self.comments += other.comments
+        self.is_spared |= other.is_spared
         self.notes += other.notes
 
     def all_notes(self) -> list[str]:
-        skipped = {"totals row": self.totals_rows, "repeated header": self.repeated_headers}
+        if self.is_spared:
+            return ["not opened, since the filter rules out its folder"]
+        skipped = {"totals row": self.totals_rows, "repeated header": self.repeated_headers, "comment": self.comments}
         skips = [f"skipped {counted(count, what)}" for what, count in skipped.items() if count]
         return [*self.notes, *skips, *["it has no records"] * (not self.records)]
 
@@ -106,12 +112,18 @@ class Account:
     def reject_table(self) -> pl.DataFrame:
         return _in_order([rejects.table() for rejects in self.rejects])
 
-    def too_many_rejects(self, options: Options, complete: bool) -> InputError:
-        count = ("" if complete else "at least ") + counted(self.rejected, "bad record")
+    @property
+    def has_spared_files(self) -> bool:
+        return any(entry.is_spared for entry in self.files.values())
+
+    def first_rejects(self) -> list[str]:
         first = pl.DataFrame(schema=REJECT_SCHEMA)
         for rejects in self.rejects:
             first = _in_order([first, rejects.table().head(SHOWN_REJECTS)]).head(SHOWN_REJECTS)
-        lines = [reject_text(reject) for reject in first.to_dicts()]
+        return [reject_text(reject) for reject in first.to_dicts()]
+
+    def too_many_rejects(self, options: Options, complete: bool) -> InputError:
+        count, lines = ("" if complete else "at least ") + counted(self.rejected, "bad record"), self.first_rejects()
         if self.rejected > limits.REJECTS:
             lines.append(f"{count}, past the limit of {limits.REJECTS:,} in one run. Nothing was published.")
         elif options.allowed_rejects():

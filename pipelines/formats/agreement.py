@@ -4,25 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from pipelines.errors import InputError, counted, excerpt, printable
 from pipelines.model.columns import plain_heading
 from pipelines.model.options import suggestion
 
 _MOST_FIELDS = 200
-_NAMED_KEYS = 10
 
 
 @dataclass
 class Unmatched:
     """The records that a lookup table has no row for, and the first of their keys in order."""
 
+    KEPT: ClassVar[int] = 11
     records: int = 0
     keys: list[str] = field(default_factory=list)
 
     def add(self, records: int, keys: Iterable[str]) -> None:
         self.records += records
-        self.keys = sorted({*self.keys, *keys})[: _NAMED_KEYS + 1]
+        self.keys = sorted({*self.keys, *keys})[: self.KEPT]
 
 
 @dataclass
@@ -30,9 +31,9 @@ class Evidence:
     """It merges in any order to the same verdict. Each example is the first by name."""
 
     currencies: dict[str, set[str]] = field(default_factory=dict)  # by column
-    # By file, for those with a decimal mark in their numbers: the mark that it proves, or a cell that was
-    # taken to have a decimal point or a thousands comma.
-    proven_marks: dict[str, str] = field(default_factory=dict)
+    # The files that prove their decimal mark, and for others a cell that was read as if it were the point.
+    decimal_commas: set[str] = field(default_factory=set)
+    decimal_points: set[str] = field(default_factory=set)
     assumed_points: dict[str, str] = field(default_factory=dict)
     # The columns that some records or files lack, and the fields that any has.
     lacked: set[str] = field(default_factory=set)
@@ -42,7 +43,8 @@ class Evidence:
     def add(self, other: Evidence) -> None:
         for column, signs in other.currencies.items():
             self.currencies.setdefault(column, set()).update(signs)
-        self.proven_marks |= other.proven_marks
+        self.decimal_commas |= other.decimal_commas
+        self.decimal_points |= other.decimal_points
         for file, cell in other.assumed_points.items():
             self.assumed_points.setdefault(file, cell)
         self.lacked |= other.lacked
@@ -63,7 +65,7 @@ class Evidence:
                 raise InputError(f"{absence}. Its fields are {', '.join(excerpt(k, 40) for k in known[:60]) or 'none'}")
             notes.append(absence)
         for table, found in sorted(self.unmatched.items()):
-            keys = ", ".join(map(excerpt, found.keys[:_NAMED_KEYS])) + " and more" * (len(found.keys) > _NAMED_KEYS)
+            keys = ", ".join(map(excerpt, found.keys[: found.KEPT - 1])) + " and more" * (len(found.keys) == found.KEPT)
             notes.append(f"{table} has no row for {counted(found.records, 'record')}, with the keys {keys}")
         return notes
 
@@ -76,11 +78,10 @@ class Evidence:
                 )
 
     def _refuse_two_meanings(self) -> None:
-        with_commas = [file for file, mark in self.proven_marks.items() if mark == ","]
-        if with_commas and (unproven := self.assumed_points.keys() - self.proven_marks.keys()):
+        if self.decimal_commas and (unproven := self.assumed_points.keys() - self.decimal_points):
             raise InputError(
                 f"{excerpt(self.assumed_points[min(unproven)])} could hold thousands or decimals, since "
-                f"{printable(min(with_commas))} has decimal commas. Pass --decimal comma, or run the files "
+                f"{printable(min(self.decimal_commas))} has decimal commas. Pass --decimal comma, or run the files "
                 "with decimal points apart",
                 min(unproven),
             )

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,33 +11,17 @@ import polars as pl
 from pipelines import limits
 from pipelines.formats.account import Account, Rejects
 from pipelines.formats.binding import Binder, heading_of
+from pipelines.formats.plan import Plan
 from pipelines.formats.records import Records
+from pipelines.formats.supplied import SuppliedColumns
 from pipelines.kernels.plain_numbers import NumberConverter
-from pipelines.model.columns import FILE
-from pipelines.model.job import Job
-from pipelines.model.options import Options
 from pipelines.model.result import REJECT_SCHEMA
 from pipelines.sources.block import Block
 from pipelines.sources.manifest import SourceFile
-from pipelines.sources.storage import Storage
 from pipelines.sources.streams import Meter
-from pipelines.values import parsing
-from pipelines.values.batch import Batch, DictionaryColumn, FixedBook
+from pipelines.values.batch import Batch, as_series
 from pipelines.values.cells import ColumnReader, Converted
-
-
-@dataclass(frozen=True)
-class Plan:
-    """All that a worker needs beside a block."""
-
-    job: Job
-    options: Options
-    storage: Storage
-
-    @property
-    def identity(self) -> object:
-        """What partials depend on beside the job, the options and the files."""
-        return ()
+from pipelines.values.evaluation import Evaluator
 
 
 @dataclass
@@ -56,30 +39,49 @@ class BlockContext:
     def __init__(self, plan: Plan, block: Block) -> None:
         self.plan, self.block = plan, block
         self.account, self.span = Account(), Span()
-        self._room = self.account.room(plan.options)
         self.bytes_read = Meter()
         self.beat: Callable[[], None] = lambda: None  # raises once the run is cancelled
         self.converter = NumberConverter()
-        self.readers = {name: ColumnReader(column, plan.options) for name, column in plan.job.used.items()}
-        if plan.job.uses_file_name:
-            self._file_codes = {file.name: code for code, file in enumerate(block.files)}
-            self._stems = FixedBook(parsing.clean_text(pl.Series([file.stem for file in block.files]), False))
-
-    @functools.cached_property
-    def binder(self) -> Binder:
-        return Binder(self.plan.job, self.plan.options.columns)
+        self.readers = {name: ColumnReader(column, plan.options) for name, column in plan.columns.items()}
+        self._headings = {name: heading_of(name, column) for name, column in plan.columns.items()}
+        self._supplied = SuppliedColumns(plan, block.files, self.readers, self.account)
+        self._binders: dict[frozenset[str], Binder] = {}
+        self._room = self.account.room(plan.options)
 
     def wants(self, file: SourceFile) -> bool:
         """False where the job's filter rules out the file's folders, so that it need not be opened."""
-        return True
+        if not (wanted := self._supplied.passes_filter(file)):
+            self.account.entry(file.name).is_spared = True
+        return wanted
 
     def supplied_headings(self, file: SourceFile) -> list[str]:
         """The columns that a file's records get from its folders and from lookup tables."""
-        return list(file.folder_columns)
+        return [*file.folder_columns, *(heading for table in self.plan.lookups for heading in table.headings)]
+
+    def may_lack(self, file: SourceFile) -> frozenset[str]:
+        """The columns that `accept` fills in if the file lacks them."""
+        return self._supplied.may_lack(file)
+
+    def binder_for(self, file: SourceFile, headings: Callable[[], Iterable[str]]) -> Binder:
+        """A column that the file may lack is looked for only if it is among `headings`."""
+        absent: frozenset[str] = frozenset()
+        if may_lack := self.may_lack(file):
+            absent = may_lack - self._binder(may_lack).named_by(headings())
+        return self._binder(absent)
+
+    @property
+    def binder(self) -> Binder:
+        return self._binder(frozenset())
+
+    def _binder(self, absent: frozenset[str]) -> Binder:
+        if absent not in self._binders:
+            self._binders[absent] = Binder(self.plan, absent)
+        return self._binders[absent]
 
     def accept(self, converted: dict[str, Converted], records: Records, broken: pl.Series | None = None) -> Batch:
         """Count some records, reject the bad ones, and give the others. `broken` says why one could not be split."""
         self.count(records)
+        self._supplied.complete(converted, records.files, records.counts)
         bad = self.bad_cells(converted, broken)
         if bad is not None:
             self.reject(bad, records)
@@ -89,16 +91,24 @@ class BlockContext:
         for file, count in zip(records.files, records.counts, strict=True):
             self.account.entry(file.name).records += count
 
-    @staticmethod
-    def bad_cells(converted: dict[str, Converted], broken: pl.Series | None = None) -> pl.DataFrame | None:
-        """The `row`, `column` and `reason` of each bad record's first bad cell."""
-        causes = [(None, broken), *((heading_of(name), column.reasons) for name, column in converted.items())]
-        found = [
-            pl.select(column=pl.lit(name, pl.String), reason=reasons).with_row_index("row").drop_nulls("reason")
-            for name, reasons in causes
-            if reasons is not None and reasons.count()
-        ]
-        return pl.concat(found).unique("row", keep="first").sort("row") if found else None
+    def bad_cells(self, converted: dict[str, Converted], broken: pl.Series | None = None) -> pl.DataFrame | None:
+        """The `row`, `column` and `reason` of each bad record's first bad cell that the job needs."""
+        found = []
+        for name, reasons in [(None, broken), *((name, column.reasons) for name, column in converted.items())]:
+            if reasons is not None and reasons.count():
+                column = pl.lit(name and self._headings[name], pl.String)
+                bad = pl.select(column=column, reason=reasons).with_row_index("row").drop_nulls("reason")
+                found.append(bad if name is None else self._needed(bad, name, converted))
+        bad = pl.concat(found).unique("row", keep="first").sort("row") if found else pl.DataFrame()
+        return bad if len(bad) else None
+
+    def _needed(self, bad: pl.DataFrame, name: str, converted: dict[str, Converted]) -> pl.DataFrame:
+        condition = self.plan.job.needed_when.get(name)
+        if condition is None or not converted.keys() >= (names := set(condition.meta.root_names())):
+            return bad
+        rows = bad["row"].to_numpy()
+        (needed,) = Evaluator([condition])(Batch(len(rows), {n: converted[n].values.gather(rows) for n in names}))
+        return bad if needed is None else bad.filter(as_series(needed))
 
     def without(
         self,
@@ -108,17 +118,20 @@ class BlockContext:
         counts: Sequence[int],
     ) -> Batch:
         """The good rows as a batch, with their missing cells counted. `counts[i]` rows are from `files[i]`."""
+        self._supplied.complete(converted, files, counts)
         batch, keep = Batch(int(sum(counts)), {name: column.values for name, column in converted.items()}), None
-        if self.plan.job.uses_file_name:
-            codes = np.array([self._file_codes[file.name] for file in files], np.int32)
-            batch.columns[FILE] = DictionaryColumn(codes.repeat(counts), self._stems)
         if bad_rows is not None:
             keep = pl.repeat(True, batch.rows, eager=True).scatter(bad_rows, False)
             batch = batch.filter(keep)
+        missing: dict[str, int] = {}  # a field that is read in two ways counts once
         for name, column in converted.items():
             if column.missing is not None:
-                count = (column.missing if keep is None else column.missing & keep).sum()
-                self.account.missing[heading_of(name)] += int(count)
+                count, heading = (column.missing if keep is None else column.missing & keep).sum(), self._headings[name]
+                missing.setdefault(heading, int(count))
+        self.account.missing.update(missing)
+        for name, reader in self.readers.items():
+            if reader.currencies:
+                self.account.evidence.currencies.setdefault(self._headings[name], set()).update(reader.currencies)
         self._room = self.account.room(self.plan.options)
         return batch
 
@@ -134,5 +147,10 @@ class BlockContext:
                 line=records.lines(rows[:room]),
                 text=records.texts(rows[:room]).str.head(limits.REJECT_CHARACTERS),
             )
+            for pattern, advice in records.advice:
+                applies = pl.col("text").str.contains(pattern)
+                kept = kept.with_columns(
+                    reason=pl.when(applies).then(pl.col("reason") + f"; {advice}").otherwise("reason")
+                )
             self.account.rejects.append(Rejects.of(kept.select(REJECT_SCHEMA.names()).cast(REJECT_SCHEMA)))
         self.account.rejected += len(bad)

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
 from pipelines.errors import InputError
+from pipelines.formats import totals
 from pipelines.formats.context import BlockContext
-from pipelines.formats.delimited.batches import totals_row_error
-from pipelines.formats.delimited.first_lines import Row
-from pipelines.formats.records import Records
-from pipelines.formats.scanning.dialect import TOTALS_WORDS
-from pipelines.model.columns import Number
+from pipelines.formats.records import Records, Row
 from pipelines.sources.manifest import SourceFile
 from pipelines.values.batch import Batch, DictionaryColumn, Values
-
-_TOTALS = f"(?i)^({'|'.join(TOTALS_WORDS)})$"
 
 
 def headings_of(file: SourceFile, names: list[str], context: BlockContext) -> dict[str, str]:
     """Which of a file's `names` holds each column that the job reads from it."""
-    binder = context.binder
+    binder = context.binder_for(file, lambda: names)
     binding = binder.by_name(Row(0, 0, 0, [], names, len(names)))
     given = binder.by_position if context.plan.options.columns else None
     if given and given.widest == len(names) and (binding.lacking or binding.guessed or binding.ambiguity):
@@ -31,44 +28,57 @@ def headings_of(file: SourceFile, names: list[str], context: BlockContext) -> di
 
 
 def frame_batch(
-    file: SourceFile, frame: pl.DataFrame, headings: dict[str, str], first: str, line: int, context: BlockContext
+    file: SourceFile, frame: Any, headings: dict[str, str], first: str, line: int, context: BlockContext
 ) -> Batch:
-    """Rows of a table whose `first` column may label a totals row. They are numbered from `line`."""
-    job = context.plan.job
-    for name, dtype in frame.select(set(headings.values())).schema.items():
-        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
-            raise InputError(f"its column '{name}' is {dtype}, not text, numbers or dates", file.name)
-    converted = {}
-    for name, source in headings.items():
-        counts_truths = frame[source].dtype == pl.Boolean and isinstance(job.used[name], Number)
-        converted[name] = context.readers[name].read_series(frame[source].cast(int) if counts_truths else frame[source])
-    as_text = pl.concat_str(pl.all().cast(pl.String).fill_null(""), separator=",")
-    records = Records(
-        [file], [len(frame)], lambda rows: rows + line, lambda rows: frame[rows].select(as_text).to_series()
-    )
-    rule = context.plan.options.totals or job.totals
-    labels = [name for name, source in headings.items() if source == first or name in job.labels]
-    totals = _totals_rows([converted[name].values for name in labels if rule != "keep"])
-    if not len(totals):
+    """Arrow rows, numbered from `line`. The file's `first` column may label a totals row, if it is among them."""
+    import pyarrow as pa
+
+    frame = frame.to_arrow() if isinstance(frame, pl.DataFrame) else frame
+    for name in headings.values():
+        if pa.types.is_nested(kind := frame.schema.field(name).type):
+            raise InputError(f"its column '{name}' is {kind}, not text, numbers or dates", file.name)
+    converted = {name: context.readers[name].read_series(frame[source]) for name, source in headings.items()}
+    records = Records([file], [len(frame)], lambda rows: rows + line, lambda rows: _texts(frame.take(rows)))
+    if context.plan.totals == "keep":
         return context.accept(converted, records)
-    if rule == "stop":
-        raise totals_row_error(records.texts(totals[:1]).item(), file.name, line + int(totals[0]))
-    entry = context.account.entry(file.name)
-    entry.totals_rows += len(totals)
-    entry.records += len(frame) - len(totals)
-    bad = context.bad_cells(converted)
-    if bad is not None and len(bad := bad.filter(~np.isin(bad["row"].to_numpy(), totals))):
-        totals = np.union1d(totals, bad["row"].to_numpy())
-        context.reject(bad, records)
-    return context.without(totals, converted, [file], [len(frame)])
+
+    read = {source: converted[name].values for name, source in headings.items()}
+    labels = [
+        _labelled(converted[name].values, totals.BARE_LABEL) for name in context.plan.job.labels if name in headings
+    ]
+    if isinstance(read.get(first), DictionaryColumn):
+        labels.append(_labelled(read[first], totals.LABEL))
+    elif first in frame.schema.names and _is_text(frame.schema.field(first).type):
+        labels.append(pl.Series(frame[first]).cast(pl.String).str.contains(totals.LABEL).arg_true().to_numpy())
+    if not len(sums := np.unique(np.concatenate([np.empty(0, int), *labels]))):
+        return context.accept(converted, records)
+    if context.plan.totals == "stop":
+        raise totals.totals_row_error(records.texts(sums[:1]).item(), file.name, line + int(sums[0]))
+    context.account.entry(file.name).totals_rows += len(sums)
+    kept = np.delete(np.arange(len(frame)), sums)
+    records = Records([file], [len(kept)], lambda rows: kept[rows] + line, lambda rows: _texts(frame.take(kept[rows])))
+    return context.accept({name: column.gather(kept) for name, column in converted.items()}, records)
 
 
-def _totals_rows(labels: list[Values]) -> np.ndarray:
+def _is_text(kind: Any) -> bool:
+    import pyarrow as pa
+
+    return (kind.value_type if pa.types.is_dictionary(kind) else kind) in (
+        pa.string(),
+        pa.large_string(),
+        pa.string_view(),
+    )
+
+
+def _texts(frame: Any) -> pl.Series:
+    """A few rows, as lines of their values."""
+    rows = zip(*(column.to_pylist() for column in frame.columns), strict=True)
+    texts = [",".join("" if value is None else str(value) for value in row) for row in rows]
+    return pl.Series(texts or [""] * len(frame), dtype=pl.String)
+
+
+def _labelled(values: Values, pattern: str) -> np.ndarray:
     """Looks among the distinct cells, so that a file without such rows costs no pass over its records."""
-    rows = np.empty(0, int)
-    for label in labels:
-        if isinstance(label, DictionaryColumn):
-            codes = label.book.values.str.contains(_TOTALS).arg_true()
-            if len(codes):
-                rows = np.union1d(rows, np.flatnonzero(np.isin(label.codes, codes.to_numpy())))
-    return rows
+    if isinstance(values, DictionaryColumn) and len(codes := values.book.values.str.contains(pattern).arg_true()):
+        return np.flatnonzero(np.isin(values.codes, codes.to_numpy()))
+    return np.empty(0, int)

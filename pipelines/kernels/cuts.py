@@ -8,6 +8,9 @@ Quoting is RFC 4180, with three departures:
 - Text may follow a closing quote (`"Weird Al" Yankovic`), unless the quotes held a line break.
   That is a stray quote swallowing records, and is reported as a flaw.
 
+The quote may be another mark or none. With escapes, a backslash makes text of the byte after it. A line that
+starts with the comment mark has no quotes.
+
 Buffers have MARGIN readable bytes after their text.
 """
 
@@ -30,9 +33,9 @@ from pipelines.kernels.intrinsics import (
 )
 
 MARGIN = 128
-TAB, LF, CR, SPACE, QUOTE = b'\t\n\r "'
+TAB, LF, CR, SPACE, QUOTE, BACKSLASH = b'\t\n\r "\\'
 BOM = 0xBFBBEF
-NO_SEPARATOR = LF
+NO_SEPARATOR, NO_QUOTE = LF, CR
 
 # Bits of a dialect's table of byte kinds.
 ENDS_CELL, ENDS_RECORD = 1, 2
@@ -88,14 +91,47 @@ def _live_bits(base: int, end: int) -> int:
     return -1 if end - base >= 64 else ~(-1 << (end - base))
 
 
-@kernel(BYTES, INT, INT, brief=True)
-def count_lines(text: np.ndarray, start: int, end: int) -> int:
-    """How many lines end in text[start:end]."""
+@inline
+def lines_in(text: np.ndarray, start: int, end: int) -> int:
     lines = 0
     for base in range(start, end, 64):
         feeds = matches(text, base, (LF,))
         lines += count_bits((feeds | _lone_returns(text, base, feeds)) & _live_bits(base, end))
     return lines
+
+
+@kernel(BYTES, INT, INT, brief=True)
+def count_lines(text: np.ndarray, start: int, end: int) -> int:
+    """How many lines end in text[start:end]."""
+    return lines_in(text, start, end)
+
+
+@inline
+def starts_with(text: np.ndarray, at: int, mark: np.ndarray) -> bool:
+    size = 0
+    while size < len(mark) and text[u(at + size)] == mark[u(size)]:
+        size += 1
+    return size == len(mark)
+
+
+@apart
+def _escaped_bits(text: np.ndarray, base: int, first_is_escaped: int) -> tuple[int, int]:
+    """The bytes of a word that a backslash escapes, and whether it escapes the first of the next word."""
+    escaped, beyond = first_is_escaped, 0
+    slashes = matches(text, base, (BACKSLASH,)) & ~escaped
+    while slashes:
+        bit = lowest_bit(slashes)
+        escaped, beyond = escaped | 2 << bit, 1 if bit == 63 else 0
+        slashes &= ~(3 << bit)
+    return escaped, beyond
+
+
+@apart
+def _line_start(text: np.ndarray, at: int, searched: int, known: int) -> int:
+    """Where the line that holds `at` starts, given that the one which holds `searched` starts at `known`."""
+    while at > searched and text[u(at - 1)] != LF and text[u(at - 1)] != CR:
+        at -= 1
+    return at if at > searched else known
 
 
 @apart
@@ -123,7 +159,7 @@ def _is_flaw(text: np.ndarray, kinds: np.ndarray, opened: int, closed: int, end:
     return opened < closed
 
 
-@kernel(BYTES, INT, INT, BYTES, INT, FLAG, FLAG, INDEXES_OUT, INT)
+@kernel(BYTES, INT, INT, BYTES, INT, FLAG, INT, FLAG, BYTES, INDEXES_OUT, INT)
 def find_cuts(
     text: np.ndarray,
     start: int,
@@ -131,29 +167,33 @@ def find_cuts(
     kinds: np.ndarray,
     separator: int,
     blanks: bool,
-    quoting: bool,
+    quote: int,
+    escapes: bool,
+    comment: np.ndarray,
     cuts: np.ndarray,
     first: int,
-) -> tuple[int, int, int, bool]:
+) -> tuple[int, int, int, bool, bool]:
     """Write start - 1 to cuts[first], and the cuts of text[start:end] after it.
 
-    Returns the index of the last cut, the number of line ends (quoted ones too), the position of a
-    quote that is still open or -1, and whether the scan stopped because that quote is a flaw.
+    Returns the index of the last cut, the number of line ends (quoted ones too), the position of a quote that
+    is still open or -1, whether the scan stopped because that quote is a flaw, and whether any line end is quoted.
     """
     cuts[first] = start - 1
     count = first + 1
-    lines = 0
-    opened = escaped = -1
+    lines = quoted_ends = escaped = escapes_next = 0
+    opened = doubled = -1
+    searched = line_start = start
     after_gap = 1
     waiting, flawed = 0, False  # a word's cuts are written a turn later, when the processor has long known them
     for base in range(start, end + 64, 64):
         prefetch(text, base + 1024)
         live = _live_bits(base, end) if base < end and not flawed else 0
         found, quotes = matches(text, base, (LF,)), 0
-        if any_matches(text, base, (CR, QUOTE)):
+        if any_matches(text, base, (CR, quote)):
             found |= _lone_returns(text, base, found)
-            quotes = matches(text, base, (QUOTE,)) & live if quoting else 0
-        lines += count_bits(found & live)
+            quotes = matches(text, base, (quote,)) & live if quote != NO_QUOTE else 0
+        line_ends = found & live
+        lines += count_bits(line_ends)
         if separator != NO_SEPARATOR:
             found |= matches(text, base, (separator,))
         if blanks:  # a run of blanks is cut at its first byte, unless it starts a cell
@@ -161,6 +201,11 @@ def find_cuts(
             gaps = spaces | found
             found |= spaces & ~(gaps << 1 | after_gap)
             after_gap = shift_down(gaps, 63)
+        after_escaped = 0
+        if escapes:
+            after_escaped = shift_down(escaped, 63)
+            escaped, escapes_next = _escaped_bits(text, base, escapes_next)
+            found, quotes, after_escaped = found & ~escaped, quotes & ~escaped, after_escaped | escaped << 1
 
         inside = -1 if opened >= 0 else 0
         while quotes:
@@ -168,15 +213,20 @@ def find_cuts(
             quotes &= wrapping_add(quotes, -1)
             at = base + bit
             if opened < 0:
-                if at == start or kinds[text[u(at - 1)]] or _follows_padding(text, kinds, start, at):
+                if len(comment):
+                    line_start, searched = _line_start(text, at, searched, line_start), at
+                    if starts_with(text, line_start, comment):
+                        continue
+                starts_cell = at == start or kinds[text[u(at - 1)]] or _follows_padding(text, kinds, start, at)
+                if starts_cell and not after_escaped >> bit & 1:
                     opened = at
                     inside ^= -1 << bit
-            elif at == escaped:
+            elif at == doubled:
                 pass
-            elif text[u(at + 1)] == QUOTE:
-                escaped = at + 1
+            elif text[u(at + 1)] == quote:
+                doubled = at + 1
             elif kinds[text[u(at + 1)]] or not _is_flaw(text, kinds, opened, at, end):
-                opened = -1
+                opened, searched = -1, at  # a line that starts inside quotes is no comment
                 inside ^= -1 << bit
             else:
                 flawed = True
@@ -187,4 +237,5 @@ def find_cuts(
         else:
             count = _append_bits(cuts, count, base - 64, waiting, 1)
         waiting = found & live & ~inside
-    return count - 1, lines, opened, flawed
+        quoted_ends |= line_ends & inside
+    return count - 1, lines, opened, flawed, quoted_ends != 0

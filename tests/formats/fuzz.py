@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 import traceback
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from random import Random
@@ -24,6 +25,7 @@ import numpy as np
 
 from pipelines import Count, Job, Text
 from pipelines.errors import InputError, TooManyDigitsError
+from pipelines.formats.agreement import Evidence
 from pipelines.formats.binding import Binder
 from pipelines.formats.delimited.first_lines import Head, HeadTooShortError
 from pipelines.formats.delimited.layout import settle
@@ -31,11 +33,11 @@ from pipelines.formats.scanning.dialect import Dialect, Splitting, byte_kinds, w
 from pipelines.kernels.cuts import MARGIN, count_lines
 from pipelines.kernels.numbers import PLAIN_DIGITS
 from pipelines.kernels.plain_numbers import NumberConverter
-from pipelines.kernels.records import ASIDE_SIZE, HEADER, TOTALS, WRONG_WIDTH, find_records
+from pipelines.kernels.records import FIRST, HEADER, KIND, LISTED_SIZE, MAY_SAY_TOTAL, WRONG_WIDTH, find_records
 from pipelines.model.options import Options
 from pipelines.values.cells import Cells, ColumnReader
 from pipelines.values.decimal_marks import EITHER_MARK
-from tests.formats import oracle
+from tests.formats import oracle, table_oracle
 from tests.formats.scanning import form_of, plan_for, read_file, small_buffers
 from tests.formats.tables import JOBS, random_table
 
@@ -43,6 +45,7 @@ PIECES = [
     *(bytes([byte]) for byte in b'"",,;|\t  \n\n\r.-+e*0159a\0\x1a\xff\xc3'),
     *(b"\r\n", b'""', b'","', b'"\n"', oracle.BOM, b"Total", b"grand total", b"name", b"score", b"NA", b"1,234"),
     *(b"12345678", b"9" * 18, b"1.234", b"x" * 61, b" " * 63, "\xa0".encode(), "合计".encode(), b"sep=;\n"),
+    *(b"\n\n", b"# ", b"\\", b" Total", b"Total: x", b"Sum", b"see the notes", b"(2 rows)", b"$"),
 ]
 
 
@@ -64,10 +67,10 @@ def check_kernels(data, splitting):
     text, cuts = np.frombuffer(data + bytes(MARGIN), np.uint8), np.empty(len(data), np.int32)
     spans, opened = [], -1
     try:
-        spans.extend(oracle.cell_spans(data, MARGIN, splitting.separator, splitting.blanks, splitting.quoting))
+        spans.extend(oracle.cell_spans(data, MARGIN, splitting.separator, splitting.blanks, bool(splitting.quote)))
     except oracle.UnclosedQuoteError as problem:
         (opened,) = problem.args
-    last, _, found_open, _ = splitting.find_cuts(text, MARGIN, len(data), cuts)
+    last, _, found_open, *_ = splitting.find_cuts(text, MARGIN, len(data), cuts)
     cuts = cuts[: last + 1].copy()
     assert (cuts[1:].tolist(), found_open) == ([end for _, end, _ in spans], opened)
     assert count_lines(text, MARGIN, len(data)) == oracle.line_of(data, len(data)) - 1
@@ -75,7 +78,7 @@ def check_kernels(data, splitting):
     every_cell = Cells(text, cuts, np.arange(last, dtype=np.int32), 0, True)
     _check_numbers(every_cell, cells)
     _check_text(every_cell, cells)
-    if not splitting.many and splitting.quoting:
+    if not splitting.many and splitting.quote:
         _check_records(text, cuts, splitting, cells, [0, *(at for at, span in enumerate(spans, 1) if span[2])])
 
 
@@ -103,29 +106,40 @@ def _check_text(every_cell, cells):
 
 def _check_records(text, cuts, splitting, cells, firsts):
     dialect = Dialect(splitting, narrowest=2, widest=3, header=(b"name", b"score"), labels=(0, 1))
-    rows = list(itertools.pairwise(firsts))
-    records, aside = np.empty(len(rows), np.int32), np.empty(ASIDE_SIZE * len(rows), np.int32)
-    _, count, aside_count = find_records(
+    rows, form = list(itertools.pairwise(firsts)), form_of(dialect, 0)
+    records, listed = np.empty(len(rows), np.int32), np.empty(LISTED_SIZE * len(rows), np.int32)
+    _, count, listed_count = find_records(
         text, byte_kinds(splitting), cuts, 0, len(cuts) - 1, count_lines(text, MARGIN, len(text) - MARGIN), len(text),
-        2, 3, *watch_for(dialect), records, 0, aside, 0,
+        *watch_for(dialect), records, 0, listed, 0,
     )  # fmt: skip
-    names = {TOTALS: "totals", HEADER: "header", WRONG_WIDTH: "wrong width"}
-    found = {first: names[kind] for kind, first, _ in aside.reshape(-1, ASIDE_SIZE)[:aside_count].tolist()}
+    listed = listed.reshape(-1, LISTED_SIZE)[:listed_count].tolist()
+    found = {row[FIRST]: {HEADER: "header", WRONG_WIDTH: "wrong width"}.get(row[KIND], "blank") for row in listed}
     found |= dict.fromkeys(records[:count].tolist(), "record")
+    labelled = {row[FIRST] for row in listed if row[MAY_SAY_TOTAL]}
     for first, last in rows:
-        assert found.get(first, "blank") == oracle.kind_of_row(cells[first:last], form_of(dialect, 0)), cells[first]
+        row = table_oracle.Row(0, cells[first:last])
+        assert found.get(first, "blank") == table_oracle.kind_by_width(row, form), cells[first]
+        assert first in labelled or not table_oracle.has_totals_label(row, form), cells[first]
 
 
 def check_layout(random, data, job):
     """Any start of a file, under any options, gives a layout or a plain refusal."""
     columns = random.choice([None, None, ("_", *JOBS[job]), (JOBS[job][0], *JOBS[job])])
-    options = Options(columns=columns, skip_rows=random.choice([0, 0, 1, 3]), separator=random.choice([None, *" ,"]))
+    options = Options(
+        columns=columns,
+        skip_rows=random.choice([0, 0, 1, 3]),
+        separator=random.choice([None, None, " ", ",", ",,", "合"]),
+        quote=random.choice([None, None, "*", "none"]),
+        escape=random.choice([None, "backslash"]),
+        comment=random.choice([None, "#", "a"]),
+    )
     text_only = Job(name="names", columns={"name": Text()}, key="name", measures={"n": Count()}, positional=False)
-    binder = Binder(text_only, None) if random.random() < 0.2 else Binder(plan_for(job).job, columns)
+    plan = replace(plan_for(job), options=options)
+    binder = Binder(replace(plan, job=text_only, options=Options()) if random.random() < 0.2 else plan)
     whole = random.random() < 0.5
     data = data if whole else data[: random.randrange(len(data) + 1)]
     with contextlib.suppress(InputError, HeadTooShortError):
-        layout = settle(Head("", data, whole, options.skip_rows), binder, options)
+        layout = settle(Head("", data, whole, options), binder, Evidence(), "")
         assert layout.body <= len(data) + whole if layout else whole
 
 
@@ -137,14 +151,15 @@ def check_file(random, path, job, form=None):
     if any(isinstance(found.outcome, TooManyDigitsError) for found in (whole, in_blocks)):
         assert form is None  # the limit is for the numbers that are read together
         return
-    assert repr(in_blocks.outcome) == repr(whole.outcome)
     data, form = path.read_bytes(), form or whole.form
-    if form is not None:
-        try:
-            wanted = oracle.read(data, form)
-        except oracle.UnclosedQuoteError as problem:
-            wanted = InputError.unclosed_quote(str(path), oracle.line_of(data, *problem.args))
-        assert whole.outcome == wanted or repr(whole.outcome) == repr(wanted), f"\n{whole.outcome!r}\n{wanted!r}"
+    if form is None:
+        assert repr(in_blocks.outcome) == repr(whole.outcome)
+        return
+    wanted = table_oracle.read(data, form)
+    for found in (whole.outcome, in_blocks.outcome):
+        # Which of several reasons to stop is met first may depend on the blocks.
+        right = found.line in wanted.stops if isinstance(found, InputError) else found == wanted
+        assert right, f"\n{found!r}\n{wanted!r}"
 
 
 def check_case(seed, folder):
@@ -154,7 +169,7 @@ def check_case(seed, folder):
     for _ in range(8):
         data = random.choice([noise(random, 80), mutated(random, table.data), random.randbytes(random.randrange(200))])
         separator, many = random.choice(",;\t "), random.random() < 0.2
-        splitting = Splitting.on(separator, quoting=random.random() < 0.9)
+        splitting = Splitting.on(separator, Options(quote=None if random.random() < 0.9 else "none"))
         path.write_bytes(data)
         check_kernels(data, Splitting(separator.strip(), True, many=True) if many else splitting)
         check_layout(random, data, job)

@@ -1,4 +1,4 @@
-"""The input rules and the three jobs, written slowly and plainly. Nothing here comes from `pipelines`."""
+"""Cells, their values and the three jobs, written slowly and plainly. Nothing here comes from `pipelines`."""
 
 import re
 import unicodedata
@@ -11,8 +11,7 @@ PADDING = bytes(range(33))
 WIDE_PADDING = PADDING.decode() + "\x85\xa0\u2002\u2003\u2007\u2009\u202f\u3000\ufeff\u200b\u200e\u200f\u2060"
 LINE_END = re.compile(rb"\r\n|\r|\n")
 QUOTED = re.compile(rb'"(?:[^"]|"")*+"')
-TOTALS = re.compile("(totals?|sub-?total|grand total|(合|总)( |  |\u3000)?计)(:|：|\xa0)?".encode())
-MISSING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", r"\n"}
+MISSING = {"", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "null", r"\n"}
 NO_INNINGS = {"dnb", "tdnb", "absent", "sub"}
 PLAIN = str.maketrans("０１２３４５６７８９＋－−．，\xa0\u2009\u202f’'", "0123456789+--.,     ")
 
@@ -47,6 +46,7 @@ class Reading:
     bad_lines: list = field(default_factory=list)
     totals_rows: int = 0
     repeated_headers: int = 0
+    stops: list = field(default_factory=list)  # the lines of the rows that end the run
 
 
 def line_of(data, position):
@@ -111,9 +111,18 @@ def text(cell):
     return unicodedata.normalize("NFC", value)
 
 
+def signed_amount(spelt):
+    """The sign and the rest of a number, which may be written as money: -$4, (30.25), 7.10-, 5 €."""
+    spelt = re.sub(r"^([-+(]?) *[$€£] *| *[$€£](?=[-)]?$)", r"\1", spelt, count=1)
+    if negative := re.fullmatch(r"\( *([^-+]*?) *\)|([^-+]*?) *-", spelt, re.DOTALL):
+        return "-", negative[1] or negative[2] or ""
+    return re.fullmatch("([-+]?)(.*)", spelt, re.DOTALL).groups()
+
+
 def number(cell, marks):
     """The exact value of a number that is not missing."""
-    sign, spelt = re.fullmatch("([-+]?)(.*)", cell.lower().translate(PLAIN).rstrip(), re.DOTALL).groups()
+    spelt = cell.lower().translate(PLAIN).rstrip()
+    sign, spelt = signed_amount(spelt)
     if two_ways := re.fullmatch("[1-9][0-9]{0,2}([.,])[0-9]{3}", spelt):
         if not marks or (marks == ".?" and two_ways[1] == ","):
             raise BadCellError
@@ -130,13 +139,9 @@ def number(cell, marks):
     if not parts:
         raise BadCellError
     value = Fraction(sign + parts[1]) * Fraction(10) ** max(-999, min(999, int(parts[2] or 0)))
-    if places(value) > 38 or abs(value) * 10 ** places(value) >= 10**38:
+    if len(parts[1].replace(".", "").strip("0")) > 38 or (value and not Fraction(1, 10**400) < abs(value) < 10**309):
         raise BadCellError
     return value
-
-
-def places(value):
-    return next((count for count in range(39) if (value * 10**count).denominator == 1), 39)
 
 
 def value(column, cell, marks):
@@ -149,45 +154,9 @@ def value(column, cell, marks):
     if cell.lower() in MISSING or (counts and cell.lower() in NO_INNINGS):
         return None
     found = number(cell, marks)
-    if (column != "score" and found.denominator > 1) or (counts and found < 0):
+    if (column != "score" and (found.denominator > 1 or abs(found) >= 10**38)) or (counts and found < 0):
         raise BadCellError
     return found
-
-
-def kind_of_row(cells, form):
-    words = [bare(cell).lower() for cell in cells]
-    while words and not words[-1]:
-        words.pop()
-    if not words:
-        return "blank"
-    if any(TOTALS.fullmatch(word) for at, word in enumerate(words) if at in form.labels):
-        return "totals"
-    if form.many and form.labels and words == [b"grand"]:
-        return "totals"
-    if words == [heading.lower() for heading in form.header]:
-        return "header"
-    return "record" if len(cells) >= form.narrowest and len(words) <= form.widest else "wrong width"
-
-
-def read(data, form):
-    reading = Reading()
-    for line in lines_of_cells(data, form.body, form.separator, form.blanks):
-        for row in [[cell] for cell in line] if form.many else [line]:
-            cells = [cell for _, cell in row]
-            kind = kind_of_row(cells, form)
-            grand_total = form.blanks and re.match(rb"(?i)\s*grand\s+total:?(\s|$)", b" ".join(cells))
-            if kind == "totals" or (kind == "wrong width" and grand_total):
-                reading.totals_rows += 1
-                break
-            reading.repeated_headers += kind == "header"
-            try:
-                if kind == "wrong width":
-                    raise BadCellError
-                if kind == "record":
-                    reading.records.append({c: value(c, cells[at], form.marks) for c, at in form.fields.items()})
-            except BadCellError:
-                reading.bad_lines.append(line_of(data, row[0][0]))
-    return reading
 
 
 def present(records, column):

@@ -9,10 +9,12 @@ import pytest
 
 from pipelines.errors import InputError, TallyflowError
 from pipelines.formats.account import Account
+from pipelines.formats.agreement import Evidence
 from pipelines.formats.binding import Binder
-from pipelines.formats.context import BlockContext, Plan
+from pipelines.formats.context import BlockContext
 from pipelines.formats.delimited.first_lines import Head
 from pipelines.formats.delimited.layout import settle
+from pipelines.formats.plan import Plan
 from pipelines.formats.registry import read_block
 from pipelines.formats.scanning import scanner
 from pipelines.model.options import Options
@@ -20,7 +22,7 @@ from pipelines.sources.block import Block
 from pipelines.sources.listing import list_inputs
 from pipelines.sources.storage import Storage
 from pipelines.values import cells
-from pipelines.values.batch import as_series
+from pipelines.values.batch import ScientificColumn, as_series
 from pipelines.values.decimal_marks import EITHER_MARK, MARK_OR_SEPARATOR
 from pipelines.workspace.catalog import find_job
 from pipelines.workspace.settings import Workspace
@@ -45,7 +47,7 @@ def small_buffers(random):
 
 
 def form_of(dialect, body):
-    separator, blanks, _, many = dialect.splitting
+    separator, blanks, _, many, *_ = dialect.splitting
     fields = {name: at for name, (at,) in dialect.fields}
     marks = {None: ".?", EITHER_MARK: "", MARK_OR_SEPARATOR: ""}.get(dialect.decimal, dialect.decimal)
     return Form(
@@ -63,7 +65,7 @@ def read_file(path, job, block_size=None):
     (file,) = list_inputs([str(path)], plan.storage).files
     data = path.read_bytes()
     with contextlib.suppress(InputError):
-        layout = b"\0" not in data[:1024] and settle(Head("", data, True, 0), Binder(plan.job, None), LENIENT)
+        layout = b"\0" not in data[:1024] and settle(Head("", data, True, LENIENT), Binder(plan), Evidence(), "")
         form = form_of(layout.dialect, layout.body) if layout else None
     starts = range(0, max(1, file.size), block_size or max(1, file.size))
     blocks = [Block((file,), start, min(start + starts.step, file.size)) for start in starts]
@@ -91,9 +93,14 @@ def _read_block(plan, block):
     context, records = BlockContext(plan, block), []
     try:
         for batch in read_block(context):
-            for row in zip(*(as_series(values) for values in batch.columns.values()), strict=True):
-                exact = [cell if cell is None or isinstance(cell, str) else Fraction(cell) for cell in row]
-                records.append(dict(zip(batch.columns, exact, strict=True)))
+            for row in zip(*map(_exact, batch.columns.values()), strict=True):
+                records.append(dict(zip(batch.columns, row, strict=True)))
     except TallyflowError as problem:
         return context, problem
     return context, records
+
+
+def _exact(values):
+    if isinstance(values, ScientificColumn):
+        return [d and d * Fraction(10) ** e for d, e in zip(values.digits, values.exponents.tolist(), strict=True)]
+    return [cell if cell is None or isinstance(cell, str) else Fraction(cell) for cell in as_series(values)]

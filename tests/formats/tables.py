@@ -103,11 +103,18 @@ class Writer:
         if self.many or self.chance(0.6):
             cells[self.random.choice(numeric)] = self.random.choice(wrong)
             return cells
-        return self.random.choice([cells[:-1], [*cells, "x"]])
+        return self.random.choice([cells[:-1], [*cells, "x"], [*cells, ""]])
 
     def totals_row(self):
         word = self.random.choice(["Total", "TOTAL", "Subtotal", "Grand Total", "合计"])
+        if not self.many and self.separator != " " and self.chance(0.4):
+            label = self.random.choice([f"{word}: all", f"{word} (net)", word])
+            return ["", label][-1 - self.chance(0.5) :] + ["7"] * (len(self.columns) - 1)
         return [word, *["7"] * max(1, len(self.columns) - 1)]
+
+    def footer(self):
+        notes = self.random.choice([["Source: the office"], ["See the notes below", "and more"], ["Draft"]])
+        return [[""], *([note] + [""] * (len(self.columns) - 1) * self.chance(0.5) for note in notes)]
 
     def table(self, rows, bad_share):
         random = self.random
@@ -120,6 +127,7 @@ class Writer:
         kinds = {self.record: 1, self.bad_record: bad_share, self.totals_row: 0.05, lambda: header: 0.05}
         kinds[lambda: [""] * len(self.columns)] = 0.05
         body = [self.record(first=True), *(make() for make in random.choices([*kinds], [*kinds.values()], k=rows))]
+        body += self.footer() if self.chance(0.2) else []
         text = top + "".join(map(self.line, body))
         return Table((text.rstrip("\r\n") if self.chance(0.3) else text).encode(), self.form(top, header))
 

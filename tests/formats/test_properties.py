@@ -4,6 +4,7 @@ import bz2
 import csv
 import gzip
 import io
+import itertools
 import lzma
 import os
 import subprocess
@@ -13,7 +14,7 @@ from random import Random
 
 import pytest
 
-from tests.formats import fuzz, oracle
+from tests.formats import fuzz, oracle, table_oracle
 from tests.formats.scanning import small_buffers
 from tests.formats.tables import JOBS, REMARKS, random_table
 
@@ -30,8 +31,10 @@ def test_random_folders(compute, job, seed):
     encoding = random.choice(["utf-8"] * 7 + ["utf-16-le"])
     files, records, bad_lines = {}, [], []
     for number in range(random.choice([1, 1, 2, 4])):
-        table, ending = random_table(random, job, random.choice([4, 30])), random.choice(["", "", "", *PACKERS])
-        name, reading = f"{number}.txt{ending}", oracle.read(table.data, table.form)
+        tables = (random_table(random, job, random.choice([4, 30])) for _ in itertools.count())
+        readings = ((table, table_oracle.read(table.data, table.form)) for table in tables)
+        table, reading = next((table, reading) for table, reading in readings if not reading.stops)
+        name = f"{number}.txt" + (ending := random.choice(["", "", "", *PACKERS]))
         files[name] = PACKERS[ending](table.data.decode().encode(encoding))
         records += reading.records
         bad_lines += [(name, line) for line in reading.bad_lines]
@@ -51,7 +54,7 @@ def test_random_folders(compute, job, seed):
 
 @pytest.mark.parametrize("block_size", [1, 2, 3, 7])
 def test_blocks_of_a_few_bytes(compute, block_size):
-    text = '\ufeffname;score\r\n"a\r\n""";1,5\r\rb;x\n"\n";2'
+    text = '\ufeffname;score\r\n"a\r\n""";1,5\r\rb;?\n"\n";2'
     result = compute("average", text, block_size=block_size, max_rejects=1)
     assert result.table.select("name", "total").rows() == [("", 2), ('a\r\n"', 1.5)]
     assert result.rejects["line"].to_list() == [5]

@@ -7,7 +7,8 @@ import re
 from typing import NamedTuple
 
 from pipelines.formats.binding import Binder, Binding, is_like_a_number
-from pipelines.formats.delimited.first_lines import Head, Row
+from pipelines.formats.delimited.first_lines import Head
+from pipelines.formats.records import Row
 from pipelines.formats.scanning.dialect import Splitting
 from pipelines.model.options import Options
 
@@ -34,7 +35,7 @@ def find_header(head: Head, binder: Binder, splittings: list[Splitting], options
         return None
 
     def merit(header: Header) -> tuple[bool, int, int]:
-        votes = header.binding.votes(header.splitting, head.sample(header.splitting, header.row.end))
+        votes = header.binding.votes(header.splitting.separator, head.sample(header.splitting, header.row.end))
         return header.confirmed, min(2, header.binding.narrowest), votes
 
     best = max(found, key=merit) if len(found) > 1 else found[0]
@@ -46,9 +47,8 @@ def _header_under(head: Head, binder: Binder, splitting: Splitting, certain: boo
     """The last line that names the columns before a record fits. Earlier ones were titles."""
     header = None
     for row in itertools.islice(head.rows(splitting), head.reach):
-        # A title that is padded with separators has room for the real header below it.
-        fits: bool = header is not None and header.binding.fits(head, row)
-        if header and fits and (row.filled <= header.row.filled or binder.by_name(row).lacking):
+        fits: bool = header is not None and header.binding.fits(row)
+        if header and fits and not _is_the_real_header(row, header, binder):
             return header._replace(confirmed=True)
         binding = binder.by_name(row)
         if binding.lacking or (splitting.blanks and not _has_headings(head, binder, row, certain)):
@@ -58,6 +58,17 @@ def _header_under(head: Head, binder: Binder, splitting: Splitting, certain: boo
                 binding.widest = binding.narrowest
             header = Header(splitting, row, binding, False)
     return header if header and (not header.binding.guessed or _is_safe_guess(head, binder, header)) else None
+
+
+def _is_the_real_header(row: Row, title: Header, binder: Binder) -> bool:
+    """A title may name the columns too: one that is padded with separators, or `Grouped by:,shop`."""
+    if not binder.required and row.filled <= title.row.filled:
+        return False
+    binding = binder.by_name(row)
+    if binding.lacking or row.filled > title.row.filled:
+        return not binding.lacking
+    stands_apart = row.after_blank or binding.used_fields != title.binding.used_fields
+    return stands_apart and not binding.guessed and not any(map(is_like_a_number, row.cells))
 
 
 def _is_safe_guess(head: Head, binder: Binder, header: Header) -> bool:
@@ -71,7 +82,7 @@ def _has_headings(head: Head, binder: Binder, row: Row, certain: bool) -> bool:
     """Whether each word is a heading. Not so in `first name<TAB>score`, nor in `Numbers: 1 2 3`."""
     if binder.job.many_per_line and any(map(is_like_a_number, row.cells)):
         return False
-    text = head.text(row)
+    text = row.text
     spaced_cell = "\t" in text and any(" " in cell.strip() for cell in text.split("\t"))
     return certain or not (spaced_cell or re.search("[;|,]", text))
 
@@ -83,13 +94,13 @@ def _is_skipped_title(
     position = binder.by_position
     if position is None or header.row.line > options.skip_rows:
         return False
-    return any(position.is_data(head, row) for s in splittings for row in head.sample(s, header.row.end))
+    return any(position.is_data(row) for s in splittings for row in head.sample(s, header.row.end))
 
 
 def _refuse_records_above(head: Head, binder: Binder, header: Header, options: Options) -> None:
     bindings = [binding for binding in (header.binding, binder.by_position) if binding]
     for row in head.rows_before(header.splitting, header.row.start):
-        if row.line > options.skip_rows and any(binding.is_data(head, row) for binding in bindings):
+        if row.line > options.skip_rows and any(binding.is_data(row) for binding in bindings):
             raise head.error(
                 row,
                 f"{head.shown(row)} reads as a record, but stands above the header in line "

@@ -5,44 +5,55 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+from dataclasses import replace
 
 from pipelines.errors import InputError, excerpt
-from pipelines.formats.binding import Binder, Binding, heading_of
-from pipelines.formats.delimited.first_lines import Head, HeadTooShortError, Row
+from pipelines.formats.agreement import Evidence
+from pipelines.formats.binding import Binder, Binding
+from pipelines.formats.delimited.date_order import date_order
+from pipelines.formats.delimited.first_lines import Head, HeadTooShortError
 from pipelines.formats.delimited.header import Header, find_header
-from pipelines.formats.delimited.number_style import decimal_mark, many_splitting
-from pipelines.formats.scanning.dialect import LINES, Dialect, Splitting
-from pipelines.formats.scanning.text_format import Layout
-from pipelines.model.columns import Typed
-from pipelines.model.options import BLANKS, SEPARATORS, Options
+from pipelines.formats.delimited.number_style import many_splitting, number_style
+from pipelines.formats.delimited.shape import Shape, TableLayout
+from pipelines.formats.records import Row
+from pipelines.formats.scanning.dialect import LIKE_A_COMMENT, LINES, Dialect, Splitting
+from pipelines.model.options import BLANKS, SEPARATORS
 
+_FIRST_RECORDS = 20
+_HIVE_SEPARATOR = "\x01"
 _COMMA_IN_NUMBER = re.compile(r"\d,\d")
 _RULE = re.compile(rb"\n?[ \t|+:]*+[-=]{3}[-=+|:,; \t]*+[\r\n]")  # Markdown and SQL shells draw one below the header
 _ENDS_IN_NUMBER = re.compile(r"[\s,;|][-+]?[\d.]*\d$")
 
 
-def settle(head: Head, binder: Binder, options: Options, fixed: Splitting | None = None) -> Layout | None:
-    """The layout, or None for a file with nothing in it. `fixed` is for files whose form is known."""
-    if head.stated_separator:
-        fixed = Splitting.on(head.stated_separator)
-    elif fixed is None and options.separator:
-        fixed = Splitting.on(options.separator)
-    return _Settler(head, binder, options, fixed).layout()
+def settle(head: Head, binder: Binder, evidence: Evidence, name: str) -> TableLayout | None:
+    """The layout, or None for a file with nothing in it. What it proves goes into `evidence`, under `name`."""
+    return _Settler(head, binder, evidence, name).layout()
+
+
+def possible_splittings(head: Head, fields: int = 1) -> list[Splitting]:
+    """For a file that has at least so many `fields`, in order of preference."""
+    options = head.options
+    if stated := head.stated_separator or options.separator:
+        return [Splitting.on(stated, options)]
+    present = [sep for sep in (_HIVE_SEPARATOR, *SEPARATORS.values()) if sep.encode() in head.top]
+    if "\t" in present and BLANKS not in present:
+        present.append(BLANKS)
+    # A file of one column shows no separator. Under tab, its cells may hold bare commas.
+    absent = [sep for sep in ",\t" if sep not in present and (fields < 2 or not present)]
+    return [Splitting.on(sep, options) for sep in present + absent]
 
 
 class _Settler:
-    def __init__(self, head: Head, binder: Binder, options: Options, fixed: Splitting | None) -> None:
-        self.head, self.binder, self.job, self.options, self.fixed = head, binder, binder.job, options, fixed
-        present = [sep for sep in SEPARATORS.values() if sep.encode() in head.top]
-        if "\t" in present and BLANKS not in present:
-            present.append(BLANKS)
-        # A file of one column shows no separator. Under tab, its cells may hold bare commas.
-        fields = len(set(map(heading_of, self.job.used)))
-        absent = [sep for sep in ",\t" if sep not in present and (fields < 2 or not present)]
-        self.splittings = [fixed] if fixed else [Splitting.on(sep) for sep in present + absent]
+    def __init__(self, head: Head, binder: Binder, evidence: Evidence, name: str) -> None:
+        self.head, self.binder, self.job, self.options = head, binder, binder.job, head.options
+        self.evidence, self.name = evidence, name
+        self.splittings = possible_splittings(head, len(set(map(binder.heading, binder.required))))
+        self.fixed = self.splittings[0] if head.stated_separator or head.options.separator else None
 
-    def layout(self) -> Layout | None:
+    def layout(self) -> TableLayout | None:
         if header := find_header(self.head, self.binder, self.splittings, self.options):
             return self._below_header(header)
         position = self.binder.by_position
@@ -63,13 +74,13 @@ class _Settler:
             notes.append(f"read {self.head.shown(first)} as a record; if it is a header, reword its other headings")
         return self._described(splitting, position, first.start, None, notes)
 
-    def _below_header(self, header: Header) -> Layout:
+    def _below_header(self, header: Header) -> TableLayout:
         splitting, row, binding, _ = header
         rule = _RULE.match(self.head.data, row.end)
         body, notes = rule.end() if rule else row.end, list(binding.notes)
         for below in self.head.rows(splitting) if self.options.skip_rows > row.line else ():  # a row of units
             if below.start >= body:
-                if below.line > self.options.skip_rows or binding.is_data(self.head, below):
+                if below.line > self.options.skip_rows or binding.is_data(below):
                     break
                 body = below.end
         if self.job.many_per_line and splitting.blanks and not binding.takes_many:
@@ -80,7 +91,7 @@ class _Settler:
             notes += [f"ignored values after the last heading, as in line {below.line}" for below in wider[:1]]
         return self._described(splitting, binding, body, row, notes)
 
-    def _no_first_record(self) -> Layout | None:
+    def _no_first_record(self) -> TableLayout | None:
         if problem := self.head.unfinished_record():
             raise problem
         return None
@@ -88,14 +99,14 @@ class _Settler:
     def _first_record(self, splitting: Splitting, position: Binding | None) -> Row | None:
         """The first row that --skip-rows leaves."""
         for row in self.head.rows(splitting):
-            if row.line > self.options.skip_rows or position is None or position.is_data(self.head, row):
+            if row.line > self.options.skip_rows or position is None or position.is_data(row):
                 return row
         return None
 
     def _vote(self, fitting: list[Splitting], position: Binding) -> Splitting:
         """The first separator under which no other gives more records with values."""
-        votes = {s: position.votes(s, self.head.sample(s, 0)) for s in fitting}
-        best, blanks = max(fitting, key=votes.__getitem__), Splitting.on(BLANKS)
+        votes = {s: position.votes(s.separator, self.head.sample(s, 0)) for s in fitting}
+        best, blanks = max(fitting, key=votes.__getitem__), Splitting.on(BLANKS, self.options)
         if best.separator == "," and votes.get(blanks) == votes[best]:
             for row in filter(position.holds_data, self.head.sample(blanks, 0)):
                 if any(_COMMA_IN_NUMBER.search(cell) for _, _, cell in position.typed_cells(row)):
@@ -108,7 +119,7 @@ class _Settler:
 
     def _refuse_hollow_fit(self, splitting: Splitting, row: Row, position: Binding) -> None:
         """Some lines fit only because they have no number to fail on."""
-        if not any(isinstance(column, Typed) for column in self.job.used.values()):
+        if not self.binder.typed:
             if not self.options.columns and self.binder.by_name(row).fields:  # a header that lacks a column
                 raise self._why_nothing_fits({splitting: row})
         elif row.filled == 1 < position.narrowest and not self.fixed:
@@ -133,7 +144,7 @@ class _Settler:
         )
         named = self.binder.by_name(row)
         if named.lacking and (position is None or len(named.fields) > 1 or (named.fields and row.line == 1)):
-            remedy = "If the line is no header, name the fields with --columns"
+            remedy = "If only some files have a column, pass --optional; if the line is no header, pass --columns"
             return self.head.error(row, f"the header has {named.lack(row.cells)}. {remedy}")
         if position is None:
             return self.head.error(row, "no line is a header; name the fields with --columns")
@@ -153,21 +164,47 @@ class _Settler:
 
     def _described(
         self, splitting: Splitting, binding: Binding, body: int, header: Row | None, notes: list[str]
-    ) -> Layout:
+    ) -> TableLayout:
         if titles := [row for row in self.head.rows_before(splitting, body) if row is not header]:
             count = f"{len(titles)} title lines, from" if len(titles) > 1 else "the title line"
             notes.append(f"skipped {count} {self.head.shown(titles[0])}")
+        head, options = self.head, self.options
         if binding.takes_many:
-            splitting = many_splitting(self.head, body, self.fixed, self.options, first_line=header is None)
+            splitting = many_splitting(head, body, self.fixed, first_line=header is None)
+        style = number_style(head, body, splitting, binding)
+        style.enter(self.evidence, self.name)
         dialect = Dialect(
             splitting,
             tuple(binding.used_fields.items()),
             binding.narrowest,
             1 if splitting.many else binding.widest,
+            0 if splitting.blanks or splitting.many else binding.widest,
             tuple(header.raw[: header.filled]) if header else (),
-            () if (self.options.totals or self.job.totals) == "keep" else binding.labels,
-            decimal_mark(self.head, body, splitting, binding, self.options),
+            () if (options.totals or self.job.totals) == "keep" else binding.labels,
+            splitting.comment or self._watched_comment(splitting, body),
+            style.mark,
+            date_order(head, body, splitting, binding),
         )
+        shape = Shape(head, body, dialect)
+        if (
+            dialect.longest
+            and (first := next(head.rows_from(splitting, body), None))
+            and len(first.cells) > dialect.widest
+        ):
+            # Records that all end in a separator take no closer look.
+            longest = min(len(first.cells), shape.narrowest_with_open_end(_FIRST_RECORDS) or len(first.cells))
+            dialect = replace(dialect, longest=longest)
         words = [str(splitting), f"header in line {header.line}" if header else "no header"]
         words += ["decimal comma"] * (dialect.decimal == ",")
-        return Layout(dialect, body, self.head.lines_before(body), ", ".join(words), tuple(notes))
+        lines = head.lines_before(body)
+        return TableLayout(dialect, body, lines, ", ".join(words), notes, shape=shape, is_mark_open=style.is_open)
+
+    def _watched_comment(self, splitting: Splitting, body: int) -> str:
+        """Nothing where all records start like comments."""
+        if self.options.comment is not None:
+            return ""
+        if self.head.data.startswith(LIKE_A_COMMENT.encode(), body):
+            rows = itertools.islice(self.head.rows_from(splitting, body), _FIRST_RECORDS)
+            if all(row.text.startswith(LIKE_A_COMMENT) for row in rows):
+                return ""
+        return LIKE_A_COMMENT

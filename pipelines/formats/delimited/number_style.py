@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import itertools
 import re
+from typing import NamedTuple
 
 from pipelines.errors import InputError, excerpt
-from pipelines.formats.binding import Binding, is_like_a_number, resembles
+from pipelines.formats import totals
+from pipelines.formats.agreement import Evidence
+from pipelines.formats.binding import Binding, is_like_a_number
 from pipelines.formats.delimited.first_lines import Head
-from pipelines.formats.scanning.dialect import GRAND, LINES, TOTALS_WORDS, Splitting
+from pipelines.formats.scanning.dialect import LINES, Splitting
 from pipelines.model.columns import MISSING, Number, Whole
-from pipelines.model.options import Options
+from pipelines.model.options import BLANKS
 from pipelines.values.decimal_marks import EITHER_MARK, MARK_OR_SEPARATOR
+from pipelines.values.likeness import bare_number, resembles
 
 _EVIDENCE_ROWS, _ROWS_ONCE_PROVEN = 200, 20
 _LONGEST = 64  # bytes of a number with its thousands marks
@@ -24,13 +28,14 @@ _MILLIONS = re.compile(rb"\.\d{3}\.\d{3}")
 _QUOTED = re.compile(rb'"[^"\r\n]*"')
 
 
-def many_splitting(head: Head, body: int, fixed: Splitting | None, options: Options, first_line: bool) -> Splitting:
+def many_splitting(head: Head, body: int, fixed: Splitting | None, first_line: bool) -> Splitting:
     """How a file with any number of numbers on a line falls into cells."""
+    options = head.options
     if first_line:
-        row = next(row for row in head.rows(LINES) if row.start >= body)
-        word = re.match(r'[\s,;|"]*([^\s,;|"]*)', head.text(row))[1]  # type: ignore[index]
-        totals = word.lower() in (*TOTALS_WORDS, GRAND)
-        if not (fixed or totals or word.lower() in MISSING or is_like_a_number(word)):
+        row = next(head.rows_from(LINES, body))
+        word = re.match(r'[\s,;|"]*([^\s,;|"]*)', row.text)[1]  # type: ignore[index]
+        is_totals = totals.is_label(word) or totals.is_label(row.text.rstrip("0123456789 ,;|\t"))
+        if not (fixed or is_totals or word.lower() in MISSING or is_like_a_number(word)):
             raise head.error(
                 row,
                 f"{head.shown(row)} is neither a header nor numbers. "
@@ -60,28 +65,42 @@ def many_splitting(head: Head, body: int, fixed: Splitting | None, options: Opti
                 head.name,
                 head.lines_before(head.data.find(first[0], body)) + 1,
             )
-    return Splitting(separator, blanks=True, many=True)
+    return Splitting.on(BLANKS, options)._replace(separator=separator, many=True)
 
 
-def decimal_mark(head: Head, body: int, splitting: Splitting, binding: Binding, options: Options) -> str | None:
-    """The file's decimal mark, or what `Dialect.decimal` holds if its first numbers leave that open."""
+class NumberStyle(NamedTuple):
+    mark: str | None  # as `Dialect.decimal` holds it
+    is_open: bool = True
+    proven: str | None = None
+    assumed: str | None = None  # a cell that only a guess settles
+
+    def enter(self, evidence: Evidence, file: str) -> None:
+        if self.proven:
+            (evidence.decimal_commas if self.proven == "," else evidence.decimal_points).add(file)
+        elif self.assumed:
+            evidence.assumed_points[file] = self.assumed
+
+
+def number_style(head: Head, body: int, splitting: Splitting, binding: Binding) -> NumberStyle:
+    options = head.options
     if options.decimal:
-        return "," if options.decimal == "comma" else "."
+        return NumberStyle("," if options.decimal == "comma" else ".", is_open=False)
     default = _unproven_mark(splitting, binding)
     if splitting.separator == ",":
         commas = b'"' in head.data and bool(_QUOTED_COMMA.search(head.data, body))
     else:
         commas = head.data.find(b",", body) >= 0
     if not commas and (default == "." or head.data.find(b".", body) < 0):
-        return default
-    proven, assumed, contested = set(), set(), commas
-    rows = (row for row in head.rows(splitting) if row.start >= body)
-    for count, row in enumerate(itertools.islice(rows, _EVIDENCE_ROWS), 1):
+        return NumberStyle(default)
+    proven, contested = set(), commas
+    assumed: dict[str, str] = {}
+    for count, row in enumerate(itertools.islice(head.rows_from(splitting, body), _EVIDENCE_ROWS), 1):
         for _, column, cell in binding.typed_cells(row):
-            if (marks := re.findall("[.,]", cell)) and isinstance(column, Number) and resembles(column, cell):
+            if ("." in cell or "," in cell) and isinstance(column, Number) and resembles(column, cell, options):
+                marks = re.findall("[.,]", cell := bare_number(column, cell, options))
                 if _EITHER_WAY.fullmatch(cell):
-                    assumed.add(marks[0])
-                elif len(marks) == 1 or marks[-1] != marks[-2]:
+                    assumed.setdefault(marks[0], cell)
+                elif len(marks) == 1 or len(set(marks[-2:])) == 2:
                     proven.add(marks[-1])
                 elif re.search(r"[.,]\d{3}$", cell):  # 1.234.567
                     proven.add("," if marks[0] == "." else ".")
@@ -90,8 +109,9 @@ def decimal_mark(head: Head, body: int, splitting: Splitting, binding: Binding, 
         if (proven and count >= _ROWS_ONCE_PROVEN) or (not commas and proven) or (assumed and not contested):
             break
     if len(proven) == 1:
-        return proven.pop()
-    return "." if default is None and assumed == {"."} and not proven else default
+        return NumberStyle(mark := proven.pop(), is_open=False, proven=mark)
+    mark = "." if default is None and assumed.keys() == {"."} and not proven else default
+    return NumberStyle(mark, assumed=next(iter(assumed.values()), None) if mark == "." else None)
 
 
 def _unproven_mark(splitting: Splitting, binding: Binding) -> str | None:
@@ -100,5 +120,5 @@ def _unproven_mark(splitting: Splitting, binding: Binding) -> str | None:
         return "."
     if splitting.many and not splitting.separator and splitting.blanks:
         return MARK_OR_SEPARATOR
-    numbers = [column for column in binding.job.used.values() if isinstance(column, Number)]
+    numbers = [column for column in binding.binder.typed.values() if isinstance(column, Number)]
     return EITHER_MARK if splitting.separator == ";" or all(isinstance(c, Whole) for c in numbers) else None

@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 import contextlib
-import csv
 import dataclasses
+import functools
 import itertools
+import re
+from collections.abc import Iterator
+from typing import cast
 
 from pipelines import limits
-from pipelines.formats.context import Plan
+from pipelines.errors import InputError
 from pipelines.formats.delimited.batches import delimited_batch
 from pipelines.formats.delimited.first_lines import Head, HeadTooShortError
-from pipelines.formats.delimited.layout import settle
-from pipelines.formats.scanning.dialect import Splitting
-from pipelines.formats.scanning.scanner import Scan
-from pipelines.formats.scanning.text_format import Layout, TextFormat
-from pipelines.model.options import BLANKS
+from pipelines.formats.delimited.footer import Footer, find_footer
+from pipelines.formats.delimited.layout import possible_splittings, settle
+from pipelines.formats.delimited.shape import TableLayout
+from pipelines.formats.delimited.sums import SumCheck
+from pipelines.formats.plan import Plan
+from pipelines.formats.scanning import scanner
+from pipelines.formats.scanning.scan import Layout, Scan
+from pipelines.formats.scanning.scanner import Piece
+from pipelines.formats.scanning.text_format import TextFormat
+from pipelines.model.options import NONE, Options
 from pipelines.sources.manifest import SourceFile
-from pipelines.sources.streams import START_BYTES, Content, as_utf8
+from pipelines.sources.streams import START_BYTES, Content, Stream, as_utf8, open_content
 from pipelines.values.batch import Batch
 
-_HEADER_LINES = 50
+_HADOOP_PART = re.compile(r"part-(r-.*|(m-)?\d+)")
 
 
 class Delimited(TextFormat):
@@ -29,31 +37,86 @@ class Delimited(TextFormat):
         return True
 
     def layout(self, file: SourceFile, text: Content) -> tuple[Layout | None, bytes]:
-        options, fixed = self.context.plan.options, None
-        if file.sheet:
-            fixed, options = Splitting("\t"), dataclasses.replace(options, decimal=options.decimal or "point")
-        elif file.base_name.startswith("part-r-") and not options.separator:
-            # An earlier job's output has no quotes, and a key such as "total" is a key.
-            fixed = Splitting("\t", quoting=False)
-            options = dataclasses.replace(options, totals=options.totals or "keep")
-        data, size = b"", START_BYTES
+        options, data, size = self._options_for(file, text), b"", START_BYTES
         while True:
             while len(data) < size and (more := text.read(size - len(data))):
                 data += more
             try:
-                with contextlib.closing(Head(file.place, data, len(data) < size, options.skip_rows)) as head:
-                    return settle(head, self.context.binder, options, fixed), data
+                with contextlib.closing(Head(file.place, data, len(data) < size, options)) as head:
+                    binder = self.context.binder_for(file, lambda: _headings(head))
+                    return settle(head, binder, self.context.account.evidence, file.name), data
             except HeadTooShortError:
                 size = min(8 * size, limits.RECORD_BYTES + 2)
+
+    def piece_batches(self, piece: Piece, text: Content, read_ahead: bytes | None) -> Iterator[Batch]:
+        file, layout, footer = piece.file, cast(TableLayout, piece.layout), cast(Footer | None, None)
+        above = b""
+        if self.context.block.start and (first := max(layout.body, file.size - scanner.TAIL_BYTES)) < piece.position:
+            text.seek(first)  # each block that reaches the file's last bytes must judge by the same ones
+            while more := text.read(piece.position - first - len(above)):
+                above += more
+
+        def trim(tail: bytes, file_end: int) -> None:
+            nonlocal footer
+            tail = (above + tail)[-scanner.TAIL_BYTES :]
+            origin = file_end - len(tail)
+
+            def holds_sums(start: int, end: int, fields: list[int]) -> bool:
+                check = SumCheck(file, layout, fields, self.context.plan, functools.partial(self._reopened, file, text))
+                return check.holds(tail[start:end], tail[:start], origin + start)
+
+            skip_footer = self.context.plan.options.skip_footer
+            found = find_footer(tail, origin <= layout.body, layout.shape, skip_footer, holds_sums)
+            if found and 0 <= origin + found.start - piece.position < piece.bytes_left:
+                footer, piece.stop = found._replace(start=origin + found.start), origin + found.start
+
+        piece.trim = trim
+        yield from super().piece_batches(piece, text, read_ahead)
+        piece.trim = None
+        if footer and piece.position == footer.start:
+            footer.enter(file, piece.lines, self.context)
+            piece.position = file.size
 
     def batch(self, scan: Scan) -> Batch:
         return delimited_batch(scan, self.context)
 
     def first_rows(self, file: SourceFile, content: Content) -> list[list[str]]:
+        text = content if file.sheet else as_utf8(content, file, self.context.plan.options.encoding)
+        head = Head(file.place, text.start, True, self._options_for(file, text))
+        return _first_rows(head) if head.top else []
+
+    def _options_for(self, file: SourceFile, text: Content) -> Options:
+        """The run's options, with what the kind of file settles."""
         options = self.context.plan.options
-        start = content.start if file.sheet else as_utf8(content, file, options.encoding).start
-        lines, rows = filter(None, start.decode("utf-8-sig", "replace").splitlines()), []
-        for line in itertools.islice(lines, _HEADER_LINES + options.skip_rows):
-            separators = [mark for mark in options.separator or "\t;|," if mark in line] or [BLANKS, "\t"]
-            rows += [[cell.strip() for cell in next(csv.reader([line], delimiter=mark))] for mark in separators]
-        return rows
+        if file.sheet:
+            known = {"separator": "\t", "quote": None, "escape": None, "decimal": options.decimal or "point"}
+        elif options.separator is None and (part := _HADOOP_PART.fullmatch(file.base_name)):
+            if not (part[1].startswith("r-") or b"\t" in text.start):
+                return options
+            # A job's output has no quotes or comments, and a key such as "total" is a key.
+            known = {"separator": "\t", "quote": NONE, "comment": NONE, "totals": options.totals or "keep"}
+        else:
+            return options
+        return dataclasses.replace(options, **known)  # type: ignore[arg-type]
+
+    @contextlib.contextmanager
+    def _reopened(self, file: SourceFile, text: Content) -> Iterator[Stream]:
+        if file.sheet:
+            text.seek(0)
+            yield text
+        else:
+            with open_content(file, self.context.plan.storage) as content:
+                yield as_utf8(content, file, self.context.plan.options.encoding)
+
+
+def _first_rows(head: Head) -> list[list[str]]:
+    """The lines that may be the header, split in each way that may be right."""
+    rows: list[list[str]] = []
+    for splitting in possible_splittings(head):
+        with contextlib.suppress(InputError):
+            rows += [row.cells for row in itertools.islice(head.rows(splitting), head.reach)]
+    return rows
+
+
+def _headings(head: Head) -> list[str]:
+    return [cell for row in _first_rows(head) for cell in row]

@@ -8,17 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipelines.kernels.cuts import CR, ENDS_CELL, ENDS_RECORD, LF, NO_SEPARATOR, QUOTE, SPACE, TAB, find_cuts
-from pipelines.model.options import BLANKS, SEPARATORS
+from pipelines.errors import excerpt
+from pipelines.formats import totals
+from pipelines.kernels import cuts as kernels
+from pipelines.kernels.cuts import CR, ENDS_CELL, ENDS_RECORD, LF, NO_QUOTE, NO_SEPARATOR, QUOTE, SPACE, TAB
+from pipelines.kernels.quoting import STAND_IN, write_plain_cells
+from pipelines.model.options import BLANKS, NONE, SEPARATORS, Options
 
-# Chinese sheets space a word of two characters out to the width of a name.
-_CHINESE_TOTALS = [f"{first}{gap}计" for first in "合总" for gap in ("", " ", "  ", "\u3000")]
-TOTALS_WORDS = tuple(
-    word + ending
-    for word in ("total", "totals", "subtotal", "sub-total", "grand total", *_CHINESE_TOTALS)
-    for ending in ("", ":", "：", "\xa0")
-)
-GRAND = "grand"  # all that is left of Grand Total where each word is a record
+# A record that starts so may well be one that somebody has commented out.
+LIKE_A_COMMENT = "# "
 
 
 class Splitting(NamedTuple):
@@ -26,35 +24,81 @@ class Splitting(NamedTuple):
 
     separator: str = ""
     blanks: bool = False  # runs of spaces and tabs separate
-    quoting: bool = True
+    quote: str = '"'
     many: bool = False  # every cell is a record
+    escapes: bool = False
+    comment: str = ""
 
     @classmethod
-    def on(cls, separator: str, quoting: bool = True) -> Splitting:
-        return cls("", True, quoting) if separator == BLANKS else cls(separator, False, quoting)
+    def on(cls, separator: str, options: Options) -> Splitting:
+        quote, comment = ("" if mark == NONE else mark for mark in (options.quote or '"', options.comment or ""))
+        blanks = separator == BLANKS
+        return cls("" if blanks else separator, blanks, quote, False, options.escape is not None, comment)
 
     def __str__(self) -> str:
         names = {separator: name for name, separator in SEPARATORS.items()}
-        used = [names.get(self.separator, f"'{self.separator}'")] if self.separator else []
+        used = [names.get(self.separator) or excerpt(self.separator)] if self.separator else []
         return " or ".join([*used, "blanks"] if self.blanks else used) or "lines"
+
+    @property
+    def is_standard(self) -> bool:
+        """Whether cells can be converted where they stand. Others are first written out by `plain_text`."""
+        return self.quote in '"' and not self.escapes and not _compiled(self).stand_in
+
+    def marked(self, data: bytes) -> bytes:
+        """`data` with a stand-in for each separator of several bytes, as `find_cuts` needs it."""
+        stand_in = _compiled(self).stand_in
+        return data.replace(self.separator.encode(), stand_in) if stand_in else data
+
+    @property
+    def stand_in(self) -> str:
+        return _compiled(self).stand_in.decode()
 
     def find_cuts(
         self, text: np.ndarray, start: int, end: int, cuts: np.ndarray, first: int = 0
-    ) -> tuple[int, int, int, bool]:
-        separator = ord(self.separator) if self.separator else NO_SEPARATOR
-        return find_cuts(text, start, end, byte_kinds(self), separator, self.blanks, self.quoting, cuts, first)
+    ) -> tuple[int, int, int, bool, bool]:
+        kinds, separator, quote, comment, _ = _compiled(self)
+        return kernels.find_cuts(
+            text, start, end, kinds, separator, self.blanks, quote, self.escapes, comment, cuts, first
+        )
+
+    def plain_text(self, text: np.ndarray, cuts: np.ndarray, records: np.ndarray, fields: set[int]) -> np.ndarray:
+        """A copy in which these fields of each record have lost their quotes and escapes."""
+        plain, separator = text[: cuts[-1] + 1 + kernels.MARGIN].copy(), _array(self.separator)
+        for field in fields:
+            write_plain_cells(text, cuts, records, field, _compiled(self).quote, self.escapes, separator, plain)
+        return plain
 
 
-LINES = Splitting(quoting=False)
+LINES = Splitting(quote="")
+
+
+class _Compiled(NamedTuple):
+    kinds: np.ndarray
+    separator: int
+    quote: int
+    comment: np.ndarray
+    stand_in: bytes
+
+
+def _array(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode(), np.uint8)
 
 
 @functools.cache
-def byte_kinds(splitting: Splitting) -> np.ndarray:
+def _compiled(splitting: Splitting) -> _Compiled:
+    separator = splitting.separator.encode()
+    stand_in = bytes([STAND_IN]).rjust(len(separator), bytes([STAND_IN - 1])) if len(separator) > 1 else b""
+    separator = stand_in[-1:] or separator
     kinds = np.zeros(256, np.uint8)
-    separators = [*splitting.separator.encode(), *((SPACE, TAB) if splitting.blanks else ())]
-    kinds[separators] = ENDS_CELL | (ENDS_RECORD if splitting.many else 0)
+    kinds[[*separator, *((SPACE, TAB) if splitting.blanks else ())]] = ENDS_CELL | ENDS_RECORD * splitting.many
     kinds[[LF, CR]] = ENDS_CELL | ENDS_RECORD
-    return kinds
+    quote = ord(splitting.quote) if splitting.quote else NO_QUOTE
+    return _Compiled(kinds, separator[0] if separator else NO_SEPARATOR, quote, _array(splitting.comment), stand_in)
+
+
+def byte_kinds(splitting: Splitting) -> np.ndarray:
+    return _compiled(splitting).kinds
 
 
 @dataclass(frozen=True)
@@ -63,40 +107,67 @@ class Dialect:
     fields: tuple[tuple[str, tuple[int, ...]], ...] = ()  # each used column's field, or the fields it joins
     narrowest: int = 1
     widest: int = 1
+    longest: int = 0  # how many fields records have with the empty ones at their end, where that matters
     header: tuple[bytes, ...] = ()
     labels: tuple[int, ...] = ()  # the fields where a totals word counts; none if such rows are kept
+    comment: str = ""  # how the rows start that are listed as comments
     decimal: str | None = None  # the decimal mark, or EITHER_MARK, or None where only commas are in doubt
+    date_order: str | None = None
 
 
 class Watch(NamedTuple):
     """What `find_records` looks out for, as its arguments."""
 
+    narrowest: int
+    widest: int
+    longest: int
+    many: bool
+    comment: np.ndarray
     labels: np.ndarray
-    starters: np.ndarray
+    pairs: np.ndarray
     words: np.ndarray
     bounds: np.ndarray
-    totals_words: int
+    stems: int
 
 
 @functools.lru_cache(64)
 def watch_for(dialect: Dialect) -> Watch:
-    totals = [word.encode() for word in TOTALS_WORDS + (GRAND,) * dialect.splitting.many] if dialect.labels else []
-    words = [*totals, *(cell.lower() for cell in dialect.header)]
-    starters = np.zeros((2, 256, 256), np.uint8)  # [pair, its second byte, its first byte]
-    if dialect.splitting != LINES:
-        starters[0, :, [*range(SPACE + 1), QUOTE, *dialect.splitting.separator.encode()]] = 1
-        starters[0, 0xBB, 0xEF] = starters[1] = 1  # a BOM
-    for number, word in enumerate(dict.fromkeys(word[:4] for word in words[: len(totals) + 1] if word)):
+    stems = [stem.encode() for stem in totals.STEMS] if dialect.labels else []
+    words = [*stems, *(cell.lower() for cell in dialect.header)]
+    starts = [*words[: len(stems) + 1], dialect.comment.lower().encode()]
+    return Watch(
+        dialect.narrowest,
+        dialect.widest,
+        dialect.longest,
+        dialect.splitting.many,
+        _array(dialect.comment),
+        np.array(dialect.labels, np.int32),
+        np.concatenate([_starting_pairs(dialect.splitting, starts), _ending_pairs()], axis=None),
+        np.frombuffer(b"".join(words), np.uint8),
+        np.cumsum([0, *map(len, words)], dtype=np.int32),
+        len(stems),
+    )
+
+
+def _starting_pairs(splitting: Splitting, words: list[bytes]) -> np.ndarray:
+    pairs = np.zeros((3, 256, 256), np.uint8)  # [table, a pair's second byte, its first byte]
+    if splitting != LINES:
+        pairs[1, :, [*range(SPACE + 1), QUOTE, *(splitting.separator + splitting.quote).encode()]] = 1
+        pairs[1, 0xBB, 0xEF] = pairs[2] = 1  # a BOM
+    for number, word in enumerate(dict.fromkeys(word[:4] for word in words if word)):
         # Any byte may follow a short word.
         cases = [list(byte + byte.upper()) or range(256) for byte in (word[at : at + 1] for at in range(4))]
         for pair in (0, 1):
-            starters[pair][np.ix_(cases[2 * pair + 1], cases[2 * pair])] |= 2 << number % 7
-    first_pairs = starters[0].copy()
-    first_pairs[:, QUOTE] = starters[0].any(axis=0)
-    return Watch(
-        np.array(dialect.labels, np.int32),
-        np.append(first_pairs, starters),
-        np.frombuffer(b"".join(words), np.uint8),
-        np.cumsum([0, *map(len, words)], dtype=np.int32),
-        len(totals),
-    )
+            pairs[1 + pair][np.ix_(cases[2 * pair + 1], cases[2 * pair])] |= 2 << number % 7
+    pairs[0] = pairs[1]
+    pairs[0, :, QUOTE] = pairs[1].any(axis=0)
+    return pairs
+
+
+@functools.cache
+def _ending_pairs() -> np.ndarray:
+    """The last two bytes of `total`, `totals` and `计`, also before a quote, a colon or padding."""
+    pairs, marks = np.zeros((256, 256), np.uint8), list(b"\"': ")
+    for last, before in ((b"lL", b"aA"), (b"sS", b"lL"), (b"\xa1", b"\xae")):
+        pairs[np.ix_(list(last), list(before))] = pairs[np.ix_(marks, [*last, *marks])] = 1
+    return pairs

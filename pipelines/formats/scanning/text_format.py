@@ -6,17 +6,17 @@ import abc
 import io
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import ClassVar
 
 from pipelines.errors import InputError
 from pipelines.formats.context import BlockContext
 from pipelines.formats.protocol import Format
 from pipelines.formats.scanning.dialect import LINES, Dialect
-from pipelines.formats.scanning.scanner import Piece, Scan, Scanner, next_record_start
+from pipelines.formats.scanning.scan import Layout, Scan
+from pipelines.formats.scanning.scanner import Piece, Scanner, next_record_start
 from pipelines.model.options import Options
 from pipelines.sources.manifest import SourceFile
-from pipelines.sources.streams import START_BYTES, Content, Stream, as_utf8
+from pipelines.sources.streams import START_BYTES, Content, as_utf8
 from pipelines.values.batch import Batch
 
 _SIGNATURES = {
@@ -28,15 +28,6 @@ _SIGNATURES = {
     b"%PDF-": "it is a PDF. Export its table as CSV",
     b"PK\x03\x04": "it is a zip archive. Unpack it or, if it is a workbook, name it .xlsx",
 }
-
-
-@dataclass(frozen=True)
-class Layout:
-    dialect: Dialect
-    body: int  # where the records begin
-    lines_above: int
-    description: str
-    notes: tuple[str, ...] = ()
 
 
 class TextFormat(Format):
@@ -71,28 +62,33 @@ class TextFormat(Format):
         """The same for UTF-8, which another format may have made."""
         block, span = self.context.block, self.context.span
         _refuse_binary(file, text.start)
-        layout, data = self.layout(file, text)
+        layout, start_bytes = self.layout(file, text)
         if layout is None:
             span.start = span.stop = file.size
             return
-        stream: Stream = text
+        data: bytes | None = start_bytes
         if block.start == 0:
             entry, described = self.context.account.entry(file.name), layout.description
             if file.sheet:  # its name stands in for the separator
                 described = ", ".join([f"sheet '{file.sheet}'", *described.split(", ")[1:]])
             entry.layout = f"{entry.layout}; {described}" if entry.layout else described
             entry.notes += layout.notes
-            stream = io.BytesIO() if len(data) < START_BYTES else text
-            piece, data = Piece(file, layout.body, block.stop, layout.lines_above), data[layout.body :]
+            piece, data = Piece(file, layout, layout.body, block.stop, layout.lines_above), start_bytes[layout.body :]
         else:
             start = max(block.start, layout.body)
             if not block.aligned and start > layout.body:
                 start = next_record_start(text, layout.dialect.splitting, start)
-            text.seek(start)
-            piece, data = Piece(file, start, block.stop, 0), b""
+            piece, data = Piece(file, layout, start, block.stop, 0), None
         span.start = min(piece.position, file.size)
-        yield from map(self.batch, self._scanner.feed(piece, layout.dialect, stream, data))
+        yield from self.piece_batches(piece, text, data)
         span.stop, span.lines = min(piece.position, file.size), piece.lines
+
+    def piece_batches(self, piece: Piece, text: Content, read_ahead: bytes | None) -> Iterator[Batch]:
+        """`read_ahead` is what has been read of the piece, if `text` stands after that."""
+        if read_ahead is None:
+            text.seek(piece.position)
+        is_all_read = read_ahead is not None and piece.position + len(read_ahead) < START_BYTES
+        return map(self.batch, self._scanner.feed(piece, io.BytesIO() if is_all_read else text, read_ahead or b""))
 
 
 def _refuse_binary(file: SourceFile, start: bytes) -> None:

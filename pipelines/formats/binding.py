@@ -150,9 +150,11 @@ class Binder:
         plain = set(map(plain_heading, headings))
         return {name for name in self.used if not plain.isdisjoint(self._headings[name])}
 
-    def _in_order(self, names: tuple[str, ...]) -> Binding:
+    def _in_order(self, names: tuple[str, ...]) -> Binding | None:
         fields = {name: self._naming(name, names) for name in self._columns}
         binding = Binding(self, {name: at for name, at in fields.items() if at}, len(names), len(names))
+        if binding.lacking and not self.options.columns:  # a lookup's key that the job does not declare
+            return None
         for name in binding.lacking:
             wanted = self.heading(name)
             raise UsageError(f"--columns lacks '{wanted}'{suggestion(wanted, list(names))}: {','.join(names)}")

@@ -67,7 +67,9 @@ class BlockContext:
         absent: frozenset[str] = frozenset()
         if may_lack := self.may_lack(file):
             absent = may_lack - self._binder(may_lack).named_by(headings())
-        return self._binder(absent)
+        binder = self._binder(absent)
+        self.account.saw_fields(map(binder.heading, binder.required))
+        return binder
 
     @property
     def binder(self) -> Binder:

@@ -11,7 +11,7 @@ import polars as pl
 
 from pipelines import limits
 from pipelines.errors import InputError, UsageError, excerpt
-from pipelines.formats.binding import Binder, heading_of
+from pipelines.formats.binding import heading_of
 from pipelines.formats.context import BlockContext
 from pipelines.formats.lookup_table import LookupTable, comparable
 from pipelines.formats.plan import Plan
@@ -41,8 +41,6 @@ def make_plan(job: Job, options: Options, storage: Storage) -> Plan:
     plan = Plan(job, options, storage, tuple(tables))
     for text in reversed(options.lookup):  # one may need a key that an earlier one adds
         plan = replace(plan, lookups=(reader.read_named(text, plan.columns), *plan.lookups))
-    if not job.mapper:
-        Binder(plan, frozenset(plan.columns) if options.lookup else frozenset())  # a wrong --columns fails at once
     return plan
 
 

@@ -60,8 +60,6 @@ class SuppliedColumns:
 
     def complete(self, converted: dict[str, Converted], files: Sequence[SourceFile], counts: Sequence[int]) -> None:
         """Add each column that `converted` lacks, for records of which `counts[i]` are from `files[i]`."""
-        own = {name for name in converted if name in self._optional}
-        self._account.saw_fields(heading_of(name, self._plan.columns[name]) for name in own)
         for name, book in self._file_books.items():
             if name not in converted:
                 codes = np.array([self._file_codes[file.name] for file in files], np.int32).repeat(counts)

@@ -14,7 +14,8 @@ from pipelines.aggregate.ranges import Sample, samples_of
 from pipelines.errors import TallyflowError, TransientError
 from pipelines.execution.shelf import Shelf
 from pipelines.formats.account import Account
-from pipelines.formats.context import BlockContext, Plan, Span
+from pipelines.formats.context import BlockContext, Span
+from pipelines.formats.plan import Plan
 from pipelines.formats.registry import read_block
 from pipelines.sources.block import Block
 

@@ -28,7 +28,7 @@ from pipelines.aggregate.partial import slots_of
 from pipelines.execution.shelf import Shelf
 from pipelines.expressions.trees import calls_python
 from pipelines.formats.account import Account
-from pipelines.formats.context import Plan
+from pipelines.formats.plan import Plan
 from pipelines.installation import engine_version
 from pipelines.model.measures import Measure
 from pipelines.model.options import Scope

@@ -12,7 +12,7 @@ from pipelines.execution.cache import Cache, Entry
 from pipelines.execution.graph import Held, Reduction
 from pipelines.execution.planning import Capacity, plan_blocks
 from pipelines.formats.account import Account
-from pipelines.formats.context import Plan
+from pipelines.formats.plan import Plan
 from pipelines.sources.manifest import SourceFile
 
 # A partial of this size is always worth keeping. A larger one must be smaller than a few times its block.

@@ -28,7 +28,7 @@ from pipelines.execution.block_task import PROGRESS_TOPIC, Outcome, Reading, Rec
 from pipelines.execution.planning import Capacity
 from pipelines.execution.shelf import Shelf
 from pipelines.execution.tasks import Tasks, bag_of, chained
-from pipelines.formats.context import Plan
+from pipelines.formats.plan import Plan
 
 T = TypeVar("T")
 _RECEIPTS_PER_THREAD = 4

@@ -28,7 +28,7 @@ class Capacity(NamedTuple):
 
     @property
     def block_bytes(self) -> int:
-        return min(max(self.memory // 32, _SMALLEST), _LARGEST)
+        return min(max(self.memory // 64, _SMALLEST), _LARGEST)
 
     @property
     def bucket_bytes(self) -> int:

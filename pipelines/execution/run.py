@@ -88,7 +88,7 @@ def _check(account: Account, manifest: Manifest, options: Options) -> None:
     if account.rejected > options.allowed_rejects(account.records):
         raise account.too_many_rejects(options, complete=True)
     account.verify(options)
-    if not account.records:
+    if not account.records and not account.has_spared_files:
         raise InputError(f"no records in {manifest.files[0].name if len(manifest.files) == 1 else 'any file'}")
 
 

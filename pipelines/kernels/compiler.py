@@ -1,8 +1,4 @@
-"""How kernels are compiled and cached.
-
-Some kernels are made by a function of a few flags. Those are constants to the compiler, which drops the steps
-that they switch off. So each loop is written once, and is only as long as its input needs.
-"""
+"""How kernels are compiled and cached. Each is compiled once for this machine, when its module is first imported."""
 
 from __future__ import annotations
 
@@ -15,13 +11,13 @@ from typing import Any
 
 import numba
 from numba import types
-from numba.core.caching import FunctionCache
 
 from pipelines.installation import cache_home, source_digest
 
 log = logging.getLogger("tallyflow")
 
-# Kernels allocate nothing, so they go without the reference counts that slow inlined calls.
+# Kernels allocate nothing, so they go without reference counts, which make some loops many times slower.
+# numba's `register_jitable` documents the option.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 INT, FLAG = types.int64, types.boolean
@@ -35,12 +31,6 @@ inline: Callable[[Any], Any] = numba.njit(forceinline=True, **_OPTIONS)
 apart: Callable[[Any], Any] = numba.njit(**_OPTIONS)
 
 
-class _QuickCache(FunctionCache):
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """numba would first import all that it needs to compile, which is a fifth of a short run."""
-        return self._load_overload(signature, context)
-
-
 def kernel(*arguments: types.Type, brief: bool = False) -> Callable[[Callable[..., Any]], Any]:
     """Compile a function for these argument types now, or load it from the cache.
 
@@ -48,13 +38,8 @@ def kernel(*arguments: types.Type, brief: bool = False) -> Callable[[Callable[..
     """
 
     def compile_now(function: Callable[..., Any]) -> Any:
-        dispatcher: Any = numba.njit(nogil=not brief, **_OPTIONS)(function)
         with _cache(function) as cached:
-            if cached:
-                dispatcher._cache = _QuickCache(function)
-            dispatcher.compile(arguments)
-        dispatcher.disable_compile()
-        return dispatcher
+            return numba.njit([arguments], nogil=not brief, cache=cached, **_OPTIONS)(function)
 
     return compile_now
 
@@ -76,10 +61,9 @@ def _cache(function: Callable[..., Any]) -> Iterator[bool]:
     config: Any = numba.config
     with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        constants = [cell.cell_contents for cell in function.__closure__ or ()]
-        compiled = folder / "-".join(map(str, [function.__name__, *constants]))
+        compiled = folder / f"{function.__module__}.{function.__name__}"
         if not compiled.exists():
-            _say_once("Compiling for this machine. Only the first run of its kind waits for this.")
+            _say_once("Compiling for this machine. Only the first run waits for this.")
         users_own, config.CACHE_DIR = config.CACHE_DIR, str(folder)
         try:
             yield True

@@ -64,7 +64,7 @@ TYPES = {
     "decimal": (st.builds(lambda d, p: Decimal(d).scaleb(-p), whole, st.integers(0, 3)), decimals, list(KINDS)),
     "float": (st.floats(-1e300, 1e300).filter(lambda x: not 0 < abs(x) < 1e-290), plain(pl.Float64), list(KINDS)),
     "near floats": (st.integers(-99, 99).map(lambda n: 1e9 + n / 7), plain(pl.Float64), list(KINDS)),
-    "scientific": (st.builds(Decimal.scaleb, st.integers(-99, 99).map(Decimal), st.integers(-60, 60)), scientific, SUMS),
+    "scientific": (st.builds(Decimal.scaleb, st.decimals(-9, 9, places=2), st.integers(-60, 60)), scientific, SUMS),
     "text": (texts, plain(pl.String), ORDERED),
     "coded text": (texts, coded, ORDERED),
     "truth": (st.booleans(), plain(pl.Boolean), list(KINDS)),

@@ -12,10 +12,3 @@ __all__ = ["BY_FLAG", "Count", "Distinct", "Max", "Mean", "Measure", "Median", "
 BY_FLAG: dict[str, type[Measure]] = {
     kind.__name__.lower(): kind for kind in (Sum, Mean, Min, Max, Median, Distinct, Stdev)
 }
-
-
-class Base(int):
-    COUNT = 0
-
-
-Measure.needs = 0

@@ -11,8 +11,8 @@ from typing import Any
 import polars as pl
 
 from pipelines.errors import InputError
-from pipelines.formats.context import Plan
 from pipelines.formats.frames import frame_batch, headings_of
+from pipelines.formats.plan import Plan
 from pipelines.formats.protocol import Format
 from pipelines.model.options import Options
 from pipelines.sources.manifest import SourceFile
@@ -69,10 +69,10 @@ class Parquet(Format):
 
     def may_label_totals(self, dtype: pl.DataType) -> bool:
         """Whether a first column of this type is read from the last row group, though the job does not use it."""
-        return dtype == pl.String and (self.context.plan.options.totals or self.context.plan.job.totals) != "keep"
+        return dtype == pl.String and self.context.plan.totals != "keep"
 
     def batch(self, file: SourceFile, chunk: Any, headings: dict[str, str], first: str, line: int) -> Batch:
-        return frame_batch(file, pl.DataFrame(chunk), headings, first, line, self.context)
+        return frame_batch(file, chunk, headings, first, line, self.context)
 
     def first_rows(self, file: SourceFile, content: Content) -> list[list[str]]:
         with _opened(file, content) as table:

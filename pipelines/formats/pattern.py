@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from pipelines.errors import UsageError, printable
-from pipelines.formats.context import Plan
 from pipelines.formats.frames import headings_of
-from pipelines.formats.scanning.scanner import Scan
+from pipelines.formats.plan import Plan
+from pipelines.formats.scanning.scan import Scan
 from pipelines.formats.scanning.text_format import TextFormat
 from pipelines.kernels.cuts import CR
 from pipelines.sources.manifest import SourceFile
@@ -48,7 +48,7 @@ class Pattern(TextFormat):
         is_record = lines.str.contains(r"\S")
         if options.comment not in (None, "none"):
             is_record &= ~lines.str.starts_with(options.comment)
-        headings = headings_of(scan.segments[0].file, self._names, context)
+        *_, headings = (headings_of(segment.file, self._names, context) for segment in scan.segments)  # checks each
         groups = lines.filter(is_record).str.extract_groups(self._capturing(set(headings.values()))).struct.unnest()
         converted, mark = {}, {"point": ".", "comma": ",", None: None}[options.decimal]
         for name, heading in headings.items():

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from pipelines.formats.context import BlockContext, Plan
+from pipelines.formats.context import BlockContext
 from pipelines.formats.delimited.reader import Delimited
 from pipelines.formats.json.reader import Json
 from pipelines.formats.mapper import Mapper
 from pipelines.formats.parquet import Parquet, stored_types
 from pipelines.formats.pattern import Pattern
+from pipelines.formats.plan import Plan
 from pipelines.formats.protocol import Format
 from pipelines.formats.results import EarlierResult
 from pipelines.formats.workbook import Workbook

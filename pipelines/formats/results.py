@@ -7,10 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from pipelines.formats.context import Plan
-from pipelines.formats.delimited.first_lines import Row
 from pipelines.formats.parquet import Parquet
-from pipelines.formats.records import Records
+from pipelines.formats.plan import Plan
+from pipelines.formats.records import Records, Row
 from pipelines.model.columns import Text
 from pipelines.sources.manifest import SourceFile
 from pipelines.sources.storage import RESULT, SUMMARY
@@ -29,10 +28,10 @@ class EarlierResult(Parquet):
 
     def headings(self, file: SourceFile, names: list[str]) -> dict[str, str]:
         """A job that declares the part file's columns in order, under names of its own, gets those."""
-        self._emitted, plan, binder = (), self.context.plan, self.context.binder
+        self._emitted, plan, binder = (), self.context.plan, self.context.binder_for(file, lambda: names)
         named = binder.by_name(Row(0, 0, 0, [], names, len(names)))
         in_order = binder.by_position
-        if in_order and (plan.options.columns or named.guessed or len(named.fields) < len(plan.job.columns)):
+        if in_order and (plan.options.columns or named.guessed or len(named.fields) < len(in_order.fields)):
             part, keys = _part_columns(file, plan)
             if in_order.widest == len(part):
                 self._emitted = tuple(name for name in part if name not in keys)
@@ -53,7 +52,7 @@ class EarlierResult(Parquet):
             table, numbers = table.filter(keep), numbers.filter(keep)
         converted = {
             name: Converted(table[source].fill_null(""), None, None)
-            if isinstance(context.plan.job.used[name], Text) and table[source].dtype == pl.String
+            if isinstance(context.plan.columns[name], Text) and table[source].dtype == pl.String
             else context.readers[name].read_series(table[source], ".")
             for name, source in headings.items()
         }

@@ -67,7 +67,7 @@ def test_a_built_wheel_works_outside_the_checkout_and_holds_none_of_its_users_fi
     for name in ("pyproject.toml", "README.md", "tallyflow.toml"):
         shutil.copy(ROOT / name, "source")
     Path("source/include/data/payroll").mkdir()
-    for name in ("include/data/payroll/a.csv", "include/data/average/Math.txt", "dags/mine.py"):
+    for name in ("include/data/payroll/a.csv", "include/data/average/Math.txt", "dags/mine.py", "tallyflow.toml"):
         Path("source", name).write_text("# confidential")
     build = [sys.executable, "-m", "build", "--sdist", "--wheel", "--no-isolation", "--outdir", "dist", "source"]
     subprocess.run(build, check=True, capture_output=True)

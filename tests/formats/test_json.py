@@ -156,3 +156,19 @@ def test_a_field_must_be_in_some_record_of_the_run(compute, refusal):
     files = {"a.jsonl": '{"user": {"plan": "a"}, "coast": 1}\n'}
     assert "no record has the field 'cost' (did you mean 'coast'" in refusal(COSTS, files)
     assert compute(COSTS, files | {"b.jsonl": '{"cost": 2}\n'}).table.rows() == [("", 1, 2), ("a", 1, None)]
+
+
+def test_folders_and_lookups_give_what_a_record_lacks(compute, refusal):
+    lines = '{"user": {"id": 1}, "cost": 1}\n{"user": {"id": 2}, "cost": 2, "user.plan": "own"}\n'
+    files = {"user.plan=a/x.jsonl": lines, "user.plan=b/x.json": '[{"cost": 4}]'}
+    assert compute(COSTS, files).table.rows() == [("a", 1, 1), ("b", 1, 4), ("own", 1, 2)]
+    Path("users.json").write_text('[{"user": {"id": 1, "plan": "pro"}}, {"user": {"id": 2, "plan": "free"}}]')
+    lookup = ["users.json ON user.id"]
+    plain = lines.replace(', "user.plan": "own"', "")
+    assert compute(COSTS, plain, lookup=lookup).table.rows() == [("free", 1, 2), ("pro", 1, 1)]
+    assert "only some records have the field 'user.plan'" in refusal(COSTS, lines, lookup=lookup)
+
+
+def test_a_first_line_longer_than_the_start_that_is_looked_at(compute):
+    content = gzip.compress(b'{"text": "%s", "user.plan": "a", "cost": 1}\n' % (b"x" * 100_000) * 2)
+    assert compute(COSTS, {"a.gz": content}).table.rows() == [("a", 2, 2)]

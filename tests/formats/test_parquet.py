@@ -36,9 +36,9 @@ def parquet(rows_per_group=None, **columns):
     [
         (pl.Series([1, 2, None], dtype=pl.Int8), 3),
         (pl.Series([2**64 - 1, 1, None], dtype=pl.UInt64), 2**64),
-        ([0.1, 0.2, float("nan")], D("0.3")),
-        (pl.Series([0.1, 0.2, None], dtype=pl.Float32), D("0.3")),
-        ([1e-12, 1e20, None], D("100000000000000000000.000000000001")),
+        ([0.1, 0.2, float("nan")], 0.1 + 0.2),
+        (pl.Series([0.1, 0.2, None], dtype=pl.Float32), 0.1 + 0.2),
+        ([1e20, 1e-12, -1e20], 1e-12),
         ([D("1.125"), D("1234567890123456789012.5"), None], D("1234567890123456789013.625")),
         ([" 1.5", "NA", "2e1"], D("21.5")),
         ([True, True, False], 2),
@@ -158,7 +158,7 @@ def test_a_file_that_is_being_read_is_neither_locked_nor_mapped(folder, large):
 
 def test_fields_of_structs(compute):
     orders = [{"shop": {"name": "x"}, "amount": 1}, None, {"shop": None, "amount": 2}] * 5000
-    columns = {"shop": Text(aliases=["order.shop.name"]), "order.amount": Number(), "a.b": Number()}
+    columns = {"shop": Text(source="order.shop.name"), "order.amount": Number(), "a.b": Number()}
     job = Job(name="sums", columns=columns, key="shop", measures={"sum": Sum("order.amount"), "b": Sum("a.b")})
     content = written({"order": orders, "a.b": [1] * len(orders)})
     assert compute(job, {"a.parquet": content}).table.rows() == [("", 10_000, 10_000), ("x", 5000, 5000)]

@@ -48,3 +48,11 @@ def test_by_position_a_row_without_a_line_in_the_part_file_is_no_record(folder):
     pipelines.run("average", folder({"a.csv": "Ada,5\nBo,NA\n"}), output="out")
     job = Job(name="rows", columns={"who": Text(), "mark": Number()}, key="who", measures={"rows": Count()})
     assert pipelines.compute(job, "out").table.rows() == [("Ada", 1)]
+
+
+def test_a_root_of_days_is_all_of_them_with_the_column_day(folder):
+    for day, score in [("2026-03-01", 5), ("2026-03-02", 7)]:
+        pipelines.run("average", folder({"a.csv": f"Ada,{score}\nTotal,1\n"}), output=f"root/day={day}", totals="keep")
+    assert pipelines.compute(sums("day", "total"), "root").table.rows() == [("2026-03-01", 6), ("2026-03-02", 8)]
+    assert pipelines.compute(sums("who", "mark"), "root").table.rows() == [("Ada", 12), ("Total", 2)]
+    assert pipelines.compute(sums("day", "who", "mark"), "root").table["sum"].to_list() == [6, 8]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from pipelines import limits
 from pipelines.errors import InputError
@@ -31,6 +32,10 @@ class Chunk(NamedTuple):
         filled = np.append(np.flatnonzero(np.frombuffer(self.text, np.uint8) > _SPACE), len(self.text))
         line_ends = np.flatnonzero(np.frombuffer(self.original, np.uint8) == ord("\n"))
         return self.first_line + np.searchsorted(line_ends, filled[np.searchsorted(filled, self.starts[rows])])
+
+    def texts(self, rows: np.ndarray) -> pl.Series:
+        records = (self.text[self.starts[row] : self.ends[row]].strip() for row in rows)
+        return pl.Series([record[: 4 * limits.REJECT_CHARACTERS].decode(errors="replace") for record in records])
 
 
 def chunks(stream: Stream, place: str, is_array: bool) -> Iterator[Chunk]:

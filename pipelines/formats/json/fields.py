@@ -64,7 +64,8 @@ class Fields:
 
     def decode(self, text: bytes, starts: np.ndarray, ends: np.ndarray, whole_values: bool) -> Decoded:
         """The records text[start:end]. With `whole_values`, none of them can run on into the next."""
-        steps, failures = [], {}
+        steps: list[tuple[dict[str, bytes], bytes]] = []
+        failures: dict[int, str] = {}
         for first in range(0, len(starts), _STEP_RECORDS):
             some = slice(first, first + _STEP_RECORDS)
             step = self._step(text, starts[some], ends[some], whole_values)
@@ -86,7 +87,7 @@ class Fields:
             found = [(path, lines) for path in paths if len(lines := self._lines(rows, path)) > len(rows)]
             if found:
                 cells[name] = _first_present([lines for _, lines in found])
-            complete = complete and bool(found) and self._rank(name, found[0][0]) == 0 and _is_full(found[0][1])
+            complete = complete and bool(found) and self._rank(name, found[0][0]) == 0 and is_full(found[0][1])
         was_strict, self._strict = self._strict, not complete
         return Decoded(cells, failures) if complete or was_strict else self._step(text, starts, ends, whole_values)
 
@@ -177,12 +178,12 @@ class Fields:
         return _ENCODER.encode_lines(values)
 
 
-def _is_full(lines: bytes) -> bool:
+def is_full(lines: bytes) -> bool:
     return not lines.startswith(b"\n") and b"\n\n" not in lines
 
 
 def _first_present(columns: list[bytes]) -> bytes:
-    if len(columns) == 1 or _is_full(columns[0]):
+    if len(columns) == 1 or is_full(columns[0]):
         return columns[0]
     rows = zip(*(lines.split(b"\n") for lines in columns), strict=True)
     return b"\n".join(next(filter(None, cells), b"") for cells in rows)

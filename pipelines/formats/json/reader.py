@@ -13,17 +13,19 @@ import numpy as np
 import polars as pl
 
 from pipelines import limits
+from pipelines.errors import InputError, excerpt
 from pipelines.formats.binding import heading_of
-from pipelines.formats.context import BlockContext, Plan
+from pipelines.formats.context import BlockContext
 from pipelines.formats.json.documents import Chunk, chunks
-from pipelines.formats.json.fields import Decoded, Fields, fields_of, finite
+from pipelines.formats.json.fields import Decoded, Fields, fields_of, finite, is_full
+from pipelines.formats.plan import Plan
 from pipelines.formats.records import Records
-from pipelines.formats.scanning.scanner import Scan
+from pipelines.formats.scanning.scan import Scan
 from pipelines.formats.scanning.text_format import TextFormat
 from pipelines.kernels.cuts import CR, LF, MARGIN
-from pipelines.model.columns import Number
+from pipelines.model.columns import Number, plain_heading
 from pipelines.sources.manifest import SourceFile
-from pipelines.sources.streams import Content, as_utf8
+from pipelines.sources.streams import START_BYTES, Content, as_utf8
 from pipelines.values.batch import Batch
 from pipelines.values.cells import Cells, Converted, decoded
 
@@ -45,10 +47,13 @@ class Json(TextFormat):
 
     def __init__(self, context: BlockContext) -> None:
         super().__init__(context)
-        job = context.plan.job
-        needed = {name for expression in job.expressions for name in expression.meta.root_names()}
-        headings = {name: [c.source or heading_of(name), *c.aliases] for name, c in job.used.items() if name in needed}
-        self._headings, self._fields = headings, Fields(headings)
+        plan = context.plan
+        # A job that only counts names a column too, which may hold anything here.
+        needed = {name for expression in plan.job.expressions for name in expression.meta.root_names()}
+        needed.update(name for table in plan.lookups for name in table.keys)
+        needed -= {name for table in plan.lookups if not table.yields_to_files for name in table.columns}
+        self._headings = {name: [heading_of(name, c), *c.aliases] for name, c in plan.columns.items() if name in needed}
+        self._fields = Fields(self._headings)
 
     @classmethod
     def recognises(cls, file: SourceFile, content: Content, plan: Plan) -> bool:
@@ -61,7 +66,7 @@ class Json(TextFormat):
         if plan.options.separator or not _LIKE_JSON.match(start):
             return False
         first, *others = start.strip().split(b"\n", 3)[:3]
-        is_cut = not others and len(content.start) < file.size
+        is_cut = not others and len(content.start) == START_BYTES
         return is_cut or not _is_lines(start) or any(_paths(line) is not None for line in (first, *others))
 
     def text_batches(self, file: SourceFile, text: Content) -> Iterator[Batch]:
@@ -75,7 +80,7 @@ class Json(TextFormat):
             context.account.entry(file.name).layout = "JSON array" if _ARRAY.match(text.start) else "JSON objects"
             text.expect([(len(text.start), file.size)])
             for chunk in _chunks(file, text):
-                records = Records([file], [len(chunk.starts)], chunk.lines, lambda rows, c=chunk: _texts(c, rows))
+                records = Records([file], [len(chunk.starts)], chunk.lines, chunk.texts)
                 yield self._batch(self._fields.decode(chunk.text, chunk.starts, chunk.ends, True), records)
 
     def batch(self, scan: Scan) -> Batch:
@@ -104,21 +109,37 @@ class Json(TextFormat):
 
     def _batch(self, found: Decoded, records: Records) -> Batch:
         context, rows = self.context, sum(records.counts)
-        converted = {name: self._column(name, found.cells.get(name, b"\n" * rows)) for name in self._headings}
-        context.account.saw_fields([*self._fields.seen, *(self._headings[name][0] for name in found.cells)])
-        context.account.lacked_fields(names[0] for name, names in self._headings.items() if name not in found.cells)
+        names = [name for name in self._headings if name in found.cells]  # `accept` fills in the others
+        converted = {name: self._column(name, self._filled(name, found, records)) for name in names}
+        context.account.saw_fields([*self._fields.seen, *(self._headings[name][0] for name in names)])
         broken = None
         if found.failures:
             broken = pl.repeat(None, rows, dtype=pl.String, eager=True)
             broken.scatter(list(found.failures), list(found.failures.values()))
         return context.accept(converted, records, broken)
 
+    def _filled(self, name: str, found: Decoded, records: Records) -> bytes:
+        """A record that lacks a field gets its folder's value, whatever the other records of its batch have."""
+        lines, headings = found.cells[name], self._headings[name]
+        if not any(name in self.context.may_lack(file) for file in records.files) or is_full(lines):
+            return lines
+        cells, plain = lines.split(b"\n"), set(map(plain_heading, headings))
+        for table in self.context.plan.lookups:
+            if name in table.columns and cells.count(b"") > len(found.failures) + 1:
+                reason = f"only some records have the field {excerpt(headings[0])}, which {table.name} has too"
+                raise InputError(f"{reason}. Rename that table's column", records.files[0].name)
+        fillers = []
+        for file, count in zip(records.files, records.counts, strict=True):
+            values = [value for folder, value in file.folder_columns.items() if plain_heading(folder) in plain]
+            fillers += [msgspec.json.encode(values[0]) if values else b""] * count
+        return b"".join((cell or filler) + b"\n" for cell, filler in zip(cells, fillers, strict=False))
+
     def _column(self, name: str, lines: bytes) -> Converted:
         """A line of JSON is nearly a cell of CSV. No value but a bare word can follow a line end with its letters."""
         plan = self.context.plan
         mark = {"point": ".", "comma": ",", None: None}[plan.options.decimal]
         lines = (b"\n" + lines).replace(b"\nnull", b"\n")
-        if isinstance(plan.job.used[name], Number):
+        if isinstance(plan.columns[name], Number):
             lines = lines.replace(b"\ntrue", b"\n1").replace(b"\nfalse", b"\n0")
             if mark == ",":  # which is about numbers in quotes
                 lines = re.sub(rb"(\n-?\d+)\.", rb"\1,", lines)
@@ -154,11 +175,6 @@ def _chunks(file: SourceFile, text: Content) -> Iterator[Chunk]:
     if text.start.startswith(BOM_UTF8):
         text.read(len(BOM_UTF8))
     return chunks(text, file.place, is_array)
-
-
-def _texts(chunk: Chunk, rows: np.ndarray) -> pl.Series:
-    records = (chunk.text[chunk.starts[row] : chunk.ends[row]] for row in rows)
-    return pl.Series([record.strip()[: 4 * limits.REJECT_CHARACTERS].decode(errors="replace") for record in records])
 
 
 def _unescaped(text: np.ndarray, cuts: np.ndarray) -> pl.Series:

@@ -118,9 +118,14 @@ def test_an_error_value_is_a_bad_cell_where_it_is_used(compute, monkeypatch, err
 def test_a_formula_that_was_never_computed_is_not_zero(compute, value):
     rows = [[*HEADER, "Other"], ["x", 1, ("=2", 0)], ["y", 2], ["z", ("=B2*2", 0)]]
     content = edited(workbook(Sheet=rows), b"</f><v>0</v>", b"</f>" + value)
-    with pytest.raises(TallyflowError, match=r":4: amount .*UNCOMPUTED"):
+    with pytest.raises(TallyflowError, match=r":4: amount .*formula with no computed value"):
         compute(content)
     assert compute(content, max_rejects=1).table.rows() == [("x", 1), ("y", 2)]
+
+
+def test_nor_is_it_a_key(compute):
+    with pytest.raises(TallyflowError, match=r":3: shop .*formula with no computed value"):
+        compute(workbook(Sheet=[HEADER, ["x", 1], [("=A2", 0), 2]]))
 
 
 def test_a_spreadsheet_may_compute_zero_or_nothing(compute):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import io
-import math
 import re
 from typing import Any, NamedTuple
 
@@ -45,7 +44,7 @@ def sheet_text(file: SourceFile, book: bytes, name: str) -> SheetText:
     notes = _fill_merged(columns, markup.merges)
     text = io.BytesIO()
     cells = pl.DataFrame({str(at): column for at, column in columns.items()})
-    (_with_total_named(cells) if len(cells) else cells).write_csv(text, separator="\t", include_header=False)
+    cells.write_csv(text, separator="\t", include_header=False)
     sheet = SheetText(text.getvalue() if any(column.count() for column in columns.values()) else b"", notes)
     _last[:] = [(key, sheet)]
     return sheet
@@ -140,19 +139,6 @@ def _fill_merged(columns: dict[int, pl.Series], merges: list[Merge]) -> list[str
             column.scatter(cells["row"], cells["text"])
             count += len(spans)
     return [f"a merged cell's value fills its rows ({counted(count, 'cell')})"] if count else []
-
-
-def _with_total_named(cells: pl.DataFrame) -> pl.DataFrame:
-    """AutoSum leaves a last row with no label. It gets the one that the rules for totals rows know."""
-    last = [series for series in cells if series[-1]]
-    if not last or cells[-1, 0] or not cells.to_series().count():
-        return cells
-    for series in last:
-        numbers = series.cast(pl.Float64, strict=False)
-        above = numbers.head(-1).drop_nulls()
-        if not numbers[-1] or len(above) < 2 or not math.isclose(numbers[-1], above.sum(), rel_tol=1e-12):
-            return cells
-    return cells.with_columns(cells.to_series().scatter(len(cells) - 1, "Total"))
 
 
 def _text_of_other(detail: str) -> str:

@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from pipelines.values.cells import UNCOMPUTED
+
 ZIP, OLE, ODS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"application/vnd.oasis.opendocument.spreadsheet"
-UNCOMPUTED = "#UNCOMPUTED!"
 
 _CHUNK_BYTES = 2**22
 _MERGE = re.compile(rb"""mergeCell ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)""")

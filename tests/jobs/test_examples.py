@@ -2,13 +2,17 @@
 
 import os
 import re
+import runpy
 import shlex
 from decimal import Decimal as D
 from pathlib import Path
 
+import duckdb
+import polars.selectors as cs
 import pytest
 
 import pipelines
+from tests.sinks.results import snapshot
 
 ROOT = Path(__file__).parents[2]
 GUIDE = (ROOT / "docs/jobs.md").read_text()
@@ -37,9 +41,41 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", GUIDE, re.DOTALL)
 
 
+# What DuckDB is asked, for the examples whose data is generated.
+QUERIES = {
+    "web_errors": """
+        SELECT strptime(regexp_extract(line, '\\[(.{14})', 1), '%d/%b/%Y:%H'), count_if(words[9]::INT >= 500), count(*),
+            quantile_cont(words[-1]::DOUBLE, 0.95)
+        FROM (SELECT line, split(line, ' ') AS words
+            FROM read_csv('web_errors/*', header=false, sep='|', quote='', columns={line: TEXT}))""",
+    "revenue_by_region": """
+        SELECT region, month, sum(price::DECIMAL(9, 2) * quantity), count(DISTINCT shop)
+        FROM 'revenue_by_region/*/*.csv' JOIN 'shops.csv' USING (shop)""",
+    "active_users": """
+        SELECT time::DATE, "user".plan, count(DISTINCT "user".id), count(DISTINCT "user".id) FILTER (type = 'purchase'),
+            sum(amount::DECIMAL(9, 2))
+        FROM 'active_users/*.jsonl' WHERE type != 'ping'""",
+}
+
+
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
-def test_example(example):
-    assert pipelines.compute(example, ROOT / "examples/data" / example.stem).table.rows() == RESULTS[example.stem]
+def test_example(example, monkeypatch):
+    monkeypatch.chdir(ROOT / "examples/data")
+    pattern = re.search("--pattern '(.*)'", example.read_text())
+    table = pipelines.compute(example, example.stem, pattern=pattern and pattern[1]).table
+    if example.stem in RESULTS:
+        assert table.rows() == RESULTS[example.stem]
+    else:
+        found = table.with_columns(cs.datetime().dt.replace_time_zone(None), cs.numeric().cast(float).round(9))
+        expected = duckdb.sql(f"{QUERIES[example.stem]} GROUP BY ALL ORDER BY ALL").pl()
+        assert found.rows() == expected.with_columns(cs.numeric().cast(float).round(9)).rows()
+
+
+def test_the_generated_data_is_what_its_script_writes(tmp_path):
+    runpy.run_path(str(ROOT / "examples/data/generate.py"))["write"](tmp_path)
+    written = snapshot(tmp_path)
+    assert written
+    assert written.items() <= snapshot(ROOT / "examples/data").items()
 
 
 def test_the_guide_from_top_to_bottom(command, folder):

@@ -176,8 +176,10 @@ def _quotient(dividend: pl.Expr, divisor: pl.Expr, has_places: bool) -> pl.Expr:
     if not has_places:
         return quotient
     # As floats, 0.3 / 0.1 is 2.9999999999999996. Within the error of the two casts, take the round number.
-    rounded = quotient.round_sig_figs(12)
-    return pl.when((rounded / quotient - 1).abs() < 5e-16).then(rounded).otherwise(quotient)
+    size = quotient.abs()
+    unit = pl.when(size < 1e3).then(1e9).when(size < 1e9).then(1e3).otherwise(1.0)
+    rounded = (quotient * unit).round() / unit
+    return pl.when((rounded - quotient).abs() < size * 5e-16).then(rounded).otherwise(quotient)
 
 
 def _factors(power: list[pl.Expr]) -> list[pl.Expr]:

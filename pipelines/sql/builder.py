@@ -46,7 +46,7 @@ def group_request(
     request = make_request(Workspace.find(), unbuilt, inputs, output, options, storage_options)
     manifest = list_inputs(request.inputs, request.storage)
     job = group_job(manifest, options=request.options, storage=request.storage, **flags)
-    return replace(request, job=job)
+    return replace(request, job=job, manifest=manifest)
 
 
 def group_job(
@@ -120,8 +120,7 @@ class _Draft:
             value = term.read(Kind.NUMBER if kind == Kind.DAYS else kind)
             self._times += [name] * (term.kind is None and kind in DATED | TIMED)
         else:
-            sample = self._columns.sample
-            is_duration = term.kind in TIMED or any(map(sample.shows_durations, term.open))
+            is_duration = TIMED.intersection([term.kind, *map(self._columns.sample.shown_kind, term.open)])
             value = term.read(Kind.DURATION if is_duration else Kind.NUMBER)
         self.measures[name] = measure(self._checked(value))
 

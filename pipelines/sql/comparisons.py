@@ -25,7 +25,7 @@ def compared(columns: Columns, name: str, left: Term, right: Term) -> pl.Expr:
     compare, terms = OPERATORS[name], (left, right)
     kind = _shared_kind(columns, terms, name in _ORDERINGS)
     if kind is None:
-        is_ranked = name in _ORDERINGS or Kind.TEXT not in columns.found(terms)
+        is_ranked = name in _ORDERINGS or not columns.hold_text(terms)
         kind = columns.ranked(terms) if is_ranked else Kind.TEXT
         if kind == Kind.TEXT:  # numbers further down still compare as numbers
             texts = [term.read(kind) for term in terms]
@@ -47,7 +47,7 @@ def lacks_value(columns: Columns, term: Term) -> pl.Expr:
     if term.kind is not None:
         return term.read(Kind.DURATION if term.kind == Kind.DAYS else term.kind).is_null()
     value = columns.natural(term)
-    if Kind.TEXT in columns.found([term]) or columns.stored_kind(term):
+    if columns.stored_kind(term) or columns.hold_text([term]):
         return value.is_null()
     return value.is_null() | value.str.to_lowercase().is_in(columns.sample.missing_words)
 
@@ -66,7 +66,7 @@ def choice(terms: Sequence[Term], choose: Callable[[list[pl.Expr]], pl.Expr]) ->
 def extreme(columns: Columns, terms: Sequence[Term], choose: Callable[[list[pl.Expr]], pl.Expr]) -> Term:
     """GREATEST or LEAST."""
     kind = _shared_kind(columns, terms, True) or columns.ranked(terms)
-    kind = Kind.MOMENT if kind == Kind.DATE and Kind.MOMENT in columns.found(terms) else kind
+    kind = Kind.MOMENT if kind == Kind.DATE and any(term.open for term in terms) else kind
     return settled(kind, choose([term.read(kind) for term in terms]))
 
 

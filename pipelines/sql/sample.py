@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import polars as pl
@@ -27,7 +27,9 @@ from pipelines.values.batch import as_series
 from pipelines.values.cells import ColumnReader
 
 _FILES, _RECORDS, _VALUES = 32, 10_000, 1000
-_WITH_OFFSET = re.compile(r"\d{4}.*\d:\d\d:?[\d.]* ?(Z|UTC|GMT|[-+]\d\d:?(\d\d)?)$")
+_SHOWN = {Kind.NUMBER: Number(), Kind.DURATION: Duration(), Kind.MOMENT: Timestamp()}
+_CLOCK = re.compile(r":|\dT\d")
+_OFFSET = re.compile(r":[\d.]+ ?(Z|UTC|GMT|[-+]\d\d:?(\d\d)?)$")
 
 
 class Sample:
@@ -82,31 +84,34 @@ class Sample:
     def missing_words(self) -> list[str]:
         return Number().with_options(self.options).missing_words
 
-    def shows_durations(self, heading: str) -> bool:
-        if dtype := self.stored_type(heading):
-            return dtype == pl.Duration
-        return self._shows(heading, lambda cell: likeness.resembles(Duration(), cell, self.options))
+    def shown_kind(self, heading: str) -> Kind | None:
+        """What the schema says or the first lines all show. It costs next to nothing, so every run may ask."""
+        if (dtype := self.stored_type(heading)) and Kind.of(dtype) != Kind.TEXT:
+            return Kind.of(dtype)
+        cells = self._first_cells(heading)
+        for kind, column in _SHOWN.items():
+            if cells and all(likeness.resembles(column, cell, self.options) for cell in cells):
+                return Kind.DATE if kind == Kind.MOMENT and not any(map(_CLOCK.search, cells)) else kind
+        return None
 
     def shows_offsets(self, heading: str) -> bool:
-        return not self.stored_type(heading) and self._shows(heading, _WITH_OFFSET.search)
+        return self.shown_kind(heading) == Kind.MOMENT and any(map(_OFFSET.search, self._first_cells(heading)))
 
-    def _shows(self, heading: str, test: Callable[[str], object]) -> bool:
-        """Whether most of a column's values pass a test. Only the first lines count, since nearly every run asks."""
+    def _first_cells(self, heading: str) -> list[str]:
         with contextlib.suppress(InputError):
             rows, wanted = iter(self.rows), plain_heading(heading)
             for header in (list(map(plain_heading, row)) for row in rows):
                 if wanted in header:
-                    at = header.index(wanted)
-                    cells = [row[at] for row in rows if at < len(row) and row[at].lower() not in self.missing_words]
-                    return 2 * sum(map(bool, map(test, cells))) > len(cells)
-        return False
+                    cells = (row[header.index(wanted)] for row in rows if len(row) == len(header))
+                    return [cell for cell in cells if cell.lower() not in self.missing_words]
+        return []
 
     def _kinds(self, heading: str) -> set[Kind | None]:
         """What a column's first values are. None is text with digits, such as 9 kg, which must not rank as text."""
         if (dtype := self.stored_type(heading)) and Kind.of(dtype) != Kind.TEXT:
             return {Kind.of(dtype)}
         found: set[Kind | None] = set()
-        records, name = 0, f"{heading}\0sample"
+        records, name = 0, str(self.beside.index(heading))
         for file in self._files[:_FILES]:
             context = BlockContext(self._text_plan, Block((file,)))
             with contextlib.suppress(InputError), contextlib.closing(read_block(context)) as batches:  # type: ignore[type-var]
@@ -119,8 +124,8 @@ class Sample:
 
     @cached_property
     def _text_plan(self) -> Plan:
-        columns = {f"{heading}\0sample": Text(source=heading) for heading in self.beside}
-        measures = {str(at): Count(pl.col(name)) for at, name in enumerate(columns)}
+        columns = {str(at): Text(source=heading) for at, heading in enumerate(self.beside)}
+        measures = {f"count {name}": Count(name) for name in columns}
         job = Job(name="group", columns=columns, measures=measures, totals="skip", positional=False)
         return make_plan(job, self.options, self._storage)
 
@@ -132,7 +137,7 @@ class Sample:
         cells = cells.filter(~cells.str.to_lowercase().is_in(self.missing_words))
         numbers = are(Number()) | are(Number(), ",")
         dated = (are(Timestamp(), order="dmy") | are(Timestamp(), order="mdy")) & ~numbers
-        durations, has_clock = are(Duration()), cells.str.contains(r":|\dT\d")
+        durations, has_clock = are(Duration()), cells.str.contains(_CLOCK.pattern)
         text, has_digits = ~(numbers | dated | durations), cells.str.contains(r"\d")
         found = {Kind.NUMBER: numbers, Kind.MOMENT: dated & has_clock, Kind.DATE: dated & ~has_clock}
         found |= {Kind.DURATION: durations, Kind.TEXT: text}

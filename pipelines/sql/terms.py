@@ -78,7 +78,7 @@ class Columns:
     def read(self, heading: str, column: Column) -> pl.Expr:
         column = replace(column, source=heading)
         name = next((name for name, known in self.declared.items() if known == column), None)
-        name = name or f"{heading}\0{len(self.declared) + 1}"
+        name = name or f"{heading} #{len(self.declared) + 1}"
         self.declared[name] = column
         return from_tree({"Column": name})  # `pl.col` would take some names for patterns
 
@@ -97,7 +97,13 @@ class Columns:
     def found(self, terms: Sequence[Term]) -> set[Kind | None]:
         """The kinds of the open columns' first values. None is text with digits, such as 9 kg."""
         headings = [heading for term in terms for heading in term.open]
-        return set().union(*map(self.sample.kinds, headings)) if headings else {Kind.TEXT}
+        shown = ({kind} if (kind := self.sample.shown_kind(one)) else self.sample.kinds(one) for one in headings)
+        return set().union(*shown) if headings else {Kind.TEXT}
+
+    def hold_text(self, terms: Sequence[Term]) -> bool:
+        """Whether there is text among the open columns' first values. It looks further than `found` may."""
+        headings = [heading for term in terms for heading in term.open]
+        return not headings or any(Kind.TEXT in self.sample.kinds(heading) for heading in headings)
 
     def ranked(self, terms: Sequence[Term]) -> Kind:
         """The kind in which to rank open columns. A later value of another kind is a bad record."""
@@ -113,6 +119,6 @@ class Columns:
 
     def _read_as(self, heading: str, kind: Kind) -> pl.Expr:
         if kind in (Kind.CLOCK, Kind.DURATION):
-            read = Kind.MOMENT if self.sample.kinds(heading) & DATED else Kind.DURATION
+            read = Kind.MOMENT if self.found([self.term(heading)]) & DATED else Kind.DURATION
             return converted(self.read(heading, _TYPES[read]), read, kind)
         return self.read(heading, _TYPES[kind])

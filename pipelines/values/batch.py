@@ -132,6 +132,10 @@ def rows_by(labels: list[np.ndarray]) -> Iterator[tuple[tuple[int, ...], np.ndar
         yield combination, rows.to_numpy()
 
 
+def nulled(series: pl.Series, rows: np.ndarray | pl.Series) -> pl.Series:
+    return series.clone().scatter(rows, None) if len(rows) else series
+
+
 def magnitude(digits: pl.Series) -> int:
     ends: list[Any] = [digits.min(), digits.max()]
     return max(abs(end or 0) for end in ends)

@@ -18,7 +18,7 @@ from pipelines.kernels.plain_numbers import NumberConverter, PlainNumbers
 from pipelines.model.columns import EPOCH_FORMATS, Boolean, Column, Dated, Duration, Number, Typed
 from pipelines.model.options import Options
 from pipelines.values import numbers, times
-from pipelines.values.batch import Converted, DecimalColumn, DictionaryColumn, as_series, narrowed
+from pipelines.values.batch import Converted, DecimalColumn, DictionaryColumn, as_series, nulled
 from pipelines.values.text import TRUTHS, as_text, clean_text, quoted, utf8
 
 __all__ = ["UNCOMPUTED", "Cells", "ColumnReader", "Converted", "decoded"]
@@ -202,18 +202,18 @@ class ColumnReader:
     def _from_epochs(self, read: Converted) -> Converted:
         column: Any = self._column
         shift, values = EPOCH_FORMATS[column.format], read.values
-        rough = as_series(values).cast(pl.Float64) * 10.0**shift
-        outside = ~rough.is_between(*times.YEARS, closed="left")
-        read = read.refusing(outside, f"is no time since 1970 in the unit of '{column.format}'")
         if isinstance(values, DecimalColumn) and (places := values.places or 0) <= shift:
-            wall = narrowed(values.digits.clone().scatter(outside.arg_true(), None)) * 10 ** (shift - places)
+            counts, unit = values.digits, 10 ** (shift - places)
         else:
-            wall = rough.scatter(outside.arg_true(), None).round().cast(pl.Int64)
+            counts, unit = (as_series(values).cast(pl.Float64) * 10.0**shift).round(), 1
+        outside = (counts < times.YEARS[0] // unit) | (counts >= times.YEARS[1] // unit)
+        read = read.refusing(outside, f"is no time since 1970 in the unit of '{column.format}'")
+        wall = nulled(counts, outside.arg_true()).cast(pl.Int64) * unit
         return self._as_times(wall, wall * 0, read.reasons)
 
     def _as_times(self, wall: pl.Series, offsets: pl.Series | None, reasons: pl.Series | None) -> Converted:
         if self._no_values:
-            wall = wall.clone().scatter(wall.is_in(self._no_values).arg_true(), None)
+            wall = nulled(wall, wall.is_in(self._no_values).arg_true())
         zone = self._column.zone if isinstance(self._column, Dated) else None
         return Converted.of(times.as_column(self._column.dtype, wall, offsets, zone), reasons, wall.is_null())
 
@@ -245,7 +245,7 @@ class ColumnReader:
     def _parse_all(self, cells: Cells, style: int) -> tuple[np.ndarray, pl.Series | None]:
         """`_parse`, with a second try at each distinct cell that fails, and the reasons of those that fail again."""
         found = self._parse(cells, style)
-        odd = np.flatnonzero(found[0])
+        odd = np.flatnonzero(found[0] != 0)
         if not len(odd):
             return found, None
         dictionary = self._dictionary(cells.quoting, style)

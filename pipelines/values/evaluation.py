@@ -13,10 +13,11 @@ import polars as pl
 from pipelines.errors import InputError, TallyflowError, TooManyDigitsError
 from pipelines.expressions.rewriting import exact, overflowing
 from pipelines.expressions.times import offset_column
-from pipelines.expressions.trees import dtype_of
+from pipelines.expressions.trees import dtype_of, tree
 from pipelines.limits import DIGITS
 from pipelines.model.columns import Timestamp
 from pipelines.values import numbers
+from pipelines.values.arithmetic import narrow
 from pipelines.values.batch import (
     Batch,
     DecimalColumn,
@@ -29,6 +30,7 @@ from pipelines.values.batch import (
 )
 
 _OVERFLOW = re.compile(r"overflow|(?<!`str` )to `decimal\[38|numeric value out of range|scale \d+ exceeds")
+_SHARING = pl.QueryOptFlags.none(comm_subexpr_elim=True)  # an exact form mentions its operands several times
 _FLOATS = -1  # in place of a row's places, where a number does not fit 38 digits even alone
 
 Fields = tuple[tuple[str, pl.DataType], ...]
@@ -50,7 +52,7 @@ class _Formula:
 
     def __init__(self, expression: pl.Expr) -> None:
         self._inputs = sorted(set(expression.meta.root_names()))
-        self._is_bare = expression.meta.is_column()
+        self._is_bare, self._tree = expression.meta.is_column(), tree(expression)
         self._exact = functools.cache(lambda fields: exact(expression, dict(fields)))
         self._overflowing = functools.cache(lambda fields, floats: overflowing(expression, dict(fields), dict(floats)))
 
@@ -59,8 +61,8 @@ class _Formula:
         if self._is_bare:
             (values,) = columns.values()
             return values.series() if isinstance(values, TimeColumn) else values
-        result: Values | None = None
-        if not any(isinstance(values, ScientificColumn) for values in columns.values()):
+        result: Values | None = narrow(self._tree, batch)
+        if result is None and not any(isinstance(values, ScientificColumn) for values in columns.values()):
             with contextlib.suppress(TooManyDigitsError):
                 result = self._on(pl.DataFrame([one for name in columns for one in operands(name)]), batch.rows)
         result = self._by_places(Batch(batch.rows, columns)) if result is None else result
@@ -154,7 +156,8 @@ def _joined(pieces: list[tuple[np.ndarray, pl.Series]], dtype: pl.DataType) -> V
 
 def evaluated(frame: pl.DataFrame, expressions: list[pl.Expr]) -> pl.DataFrame:
     try:
-        return frame.select_seq(expressions)  # on this thread, since each core already has a block
+        # On this thread, since each core already has a block.
+        return frame.lazy().select_seq(expressions).collect(engine="in-memory", optimizations=_SHARING)
     except Exception as problem:  # Python inside an expression may raise anything, and no retry would help
         raise expression_failure(problem) from None
 

@@ -14,7 +14,7 @@ from pipelines.expressions.decimals import scale_of
 from pipelines.kernels import spelt_numbers as spelt
 from pipelines.limits import DIGITS
 from pipelines.model.columns import Number, Whole
-from pipelines.values.batch import Converted, DecimalColumn, ScientificColumn, as_series, magnitude, narrowed
+from pipelines.values.batch import Converted, DecimalColumn, ScientificColumn, as_series, magnitude, narrowed, nulled
 
 Numbers = DecimalColumn | ScientificColumn | pl.Series  # the last for floats
 
@@ -48,7 +48,7 @@ def digits_of(found: np.ndarray) -> pl.Series:
     if not np.array_equal(highs, lows >> 63):
         unsigned = pl.Series(lows.view(np.uint64)).cast(pl.Int128)
         digits = pl.Series(highs).cast(pl.Int128) * pl.Series([2**64], dtype=pl.Int128) + unsigned
-    return digits.scatter(np.flatnonzero(found[spelt.FAULT]), None)
+    return nulled(digits, np.flatnonzero(found[spelt.FAULT] != 0))
 
 
 def currencies_in(found: np.ndarray) -> set[str]:
@@ -113,7 +113,7 @@ def checked(
 ) -> Converted:
     """Hold numbers to the column's rules. `no_values`, such as -999, stand for missing ones."""
     for no_value in no_values:
-        numbers = numbers_without(numbers, _compared(numbers, pl.col("value") == no_value))
+        numbers = _without(numbers, _compared(numbers, pl.col("value") == no_value))
     has_gaps = (numbers if isinstance(numbers, pl.Series) else numbers.digits).is_null()
     result = Converted.of(numbers, reasons, has_gaps)
     if isinstance(numbers, pl.Series):
@@ -124,11 +124,11 @@ def checked(
     return _as_whole(result) if isinstance(column, Whole) else result
 
 
-def numbers_without(numbers: Numbers, dropped: pl.Series) -> Numbers:
+def _without(numbers: Numbers, dropped: pl.Series) -> Numbers:
     rows = dropped.arg_true()
     if isinstance(numbers, pl.Series):
-        return numbers.clone().scatter(rows, None)
-    digits = numbers.digits.clone().scatter(rows, None)
+        return nulled(numbers, rows)
+    digits = nulled(numbers.digits, rows)
     if isinstance(numbers, DecimalColumn):
         return DecimalColumn(digits, numbers.places)
     return ScientificColumn(digits, numbers.exponents)
@@ -143,7 +143,7 @@ def _refusing(result: Converted, broken: pl.Series, complaint: str) -> Converted
     if not broken.any():
         return result
     numbers: Numbers = result.values  # type: ignore[assignment]
-    return result.refusing(broken, complaint)._replace(values=numbers_without(numbers, broken))
+    return result.refusing(broken, complaint)._replace(values=_without(numbers, broken))
 
 
 def _as_whole(result: Converted) -> Converted:

@@ -12,14 +12,13 @@ import polars as pl
 from pipelines.expressions.times import strptime
 from pipelines.kernels import times as kernel
 from pipelines.model.columns import Date
-from pipelines.values.batch import TimeColumn, Values
+from pipelines.values.batch import TimeColumn, Values, nulled
 
 ORDERS = {None: kernel.ANY_ORDER, "dmy": kernel.DAY_FIRST, "mdy": kernel.MONTH_FIRST}
 NEEDS_ORDER = "needs the order of day and month: pass --date-order dmy or mdy, or use Date(order=...)"
-YEARS = (-62_135_596_800e6, 253_402_300_800e6)  # 1 to 9999, in microseconds since 1970
+YEARS = (-62_135_596_800 * 10**6, 253_402_300_800 * 10**6)  # 1 to 9999, in microseconds since 1970
 
 _WALL, _UTC = pl.Datetime("us"), pl.Datetime("us", "UTC")
-_DAY = 86_400_000_000
 _LONGEST_GAP = timedelta(hours=3)  # that a change of the clocks skips
 _NUMERIC_DATE = re.compile(r"(?:[A-Za-z]+,? )?([0-9]{1,2})[-/. ]([0-9]{1,2})[-/. ][0-9]{4}(?![0-9])")
 _ZONE_FIELD = re.compile(r" ?%[:#]*z$")
@@ -50,9 +49,9 @@ def by_pattern(cells: pl.Series, pattern: str) -> np.ndarray:
 
 def written(found: np.ndarray) -> tuple[pl.Series, pl.Series | None]:
     """The kernel's output as microseconds as written, and their offsets if any has one."""
-    wall = pl.Series(found[kernel.MICROSECONDS]).scatter(np.flatnonzero(found[kernel.FAULT]), None)
+    wall = nulled(pl.Series(found[kernel.MICROSECONDS]), np.flatnonzero(found[kernel.FAULT] != 0))
     lacking = found[kernel.OFFSET] == kernel.NO_OFFSET
-    return wall, None if lacking.all() else pl.Series(found[kernel.OFFSET]).scatter(np.flatnonzero(lacking), None)
+    return wall, None if lacking.all() else nulled(pl.Series(found[kernel.OFFSET]), np.flatnonzero(lacking))
 
 
 def typed(series: pl.Series) -> tuple[pl.Series, pl.Series | None]:
@@ -73,7 +72,7 @@ def as_column(dtype: pl.DataType, wall: pl.Series, offsets: pl.Series | None, zo
         if zone and offsets is not None:
             there = (wall - offsets).cast(_UTC).dt.convert_time_zone(zone).dt.replace_time_zone(None)
             wall = there.to_physical().fill_null(wall)
-        return (wall // _DAY).cast(pl.Int32).cast(pl.Date)
+        return wall.cast(_WALL).cast(pl.Date)
     if zone is None:
         instants = wall if offsets is None else wall - offsets.fill_null(0)
         return TimeColumn(instants.cast(_UTC), offsets)

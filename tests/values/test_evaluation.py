@@ -1,6 +1,7 @@
 import random
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal as D
+from decimal import localcontext
 from fractions import Fraction
 
 import polars as pl
@@ -47,6 +48,16 @@ def test_a_rows_result_does_not_depend_on_its_batch(expression, wanted):
     assert list(map(Fraction, together)) == list(map(Fraction, alone))
     true = [wanted(Fraction(x), Fraction(y)) for x, y in zip(xs, ys, strict=True)]
     assert list(map(float, together)) == pytest.approx(list(map(float, true)), rel=1e-14, abs=0)
+
+
+@pytest.mark.parametrize("digits", [3, 9, 10, 18, 19])
+def test_arithmetic_is_exact_on_both_sides_of_64_bits(digits):
+    chance = random.Random(digits)
+    xs, ys = ([D(chance.randrange(1 - 10**digits, 10**digits)).scaleb(-places) for _ in range(50)] for places in (0, 2))
+    for formula in (lambda x, y: x * y - 1, lambda x, y: D("0.125") - x + y * 3, lambda x, y: x >= y * 100 + 7):
+        found = evaluate(formula(a, b), Number(), a=list(map(str, xs)), b=list(map(str, ys)))
+        with localcontext(prec=60):
+            assert found == list(map(formula, xs, ys))
 
 
 def test_decimals_stay_exact_beside_floats():

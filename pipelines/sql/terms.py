@@ -121,4 +121,5 @@ class Columns:
         if kind in (Kind.CLOCK, Kind.DURATION):
             read = Kind.MOMENT if self.found([self.term(heading)]) & DATED else Kind.DURATION
             return converted(self.read(heading, _TYPES[read]), read, kind)
-        return self.read(heading, _TYPES[kind])
+        value = self.read(heading, _TYPES[kind])
+        return value.replace("", None) if kind == Kind.TEXT and self.stored_kind(self.term(heading)) else value

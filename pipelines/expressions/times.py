@@ -46,16 +46,15 @@ def timed(node: dict[str, Node], schema: Schema) -> pl.Expr | None:
     if "Cast" in node:
         return _cast(node["Cast"], schema)
     name, operands = operation(node)
-    function = node.get("Function", {}).get("function")
-    detail = function[name] if isinstance(function, dict) and name in function else None
-    name = (
-        name if name not in ("Boolean", "TemporalExpr") else detail if isinstance(detail, str) else next(iter(detail))
-    )
-    values = [from_tree(operand) for operand in operands]
-    if isinstance(function, dict) and "TemporalExpr" in function:
-        return _function(name, str(detail), values, lambda first: with_operands(node, [first, *values[1:]]), schema)
-    if name not in _COMPARISONS | _CHOICES | {"Plus", "Minus"}:
+    family, detail = name, None
+    if family in ("Boolean", "TemporalExpr"):
+        detail = node["Function"]["function"][family]
+        name = detail if isinstance(detail, str) else next(iter(detail))
+    if family != "TemporalExpr" and name not in _COMPARISONS | _CHOICES | {"Plus", "Minus"}:
         return None
+    values = [from_tree(operand) for operand in operands]
+    if family == "TemporalExpr":
+        return _function(name, str(detail), values, lambda first: with_operands(node, [first, *values[1:]]), schema)
     dtypes = [dtype_of(value, schema) for value in values]
     if pl.Date in dtypes:
         _refuse_hours_beside_a_date(name, values, dtypes)

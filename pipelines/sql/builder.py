@@ -111,7 +111,7 @@ class _Draft:
             self._keys[name] = self._checked(self._columns.natural(term))
             return
         measure: Callable[[pl.Expr], Measure] = BY_FLAG.get(flag) or functools.partial(
-            Quantile, fraction=Decimal(share) / 100
+            Quantile, fraction=float(Decimal(share) / 100)
         )
         if measure is Distinct:
             value = self._distinct(term)

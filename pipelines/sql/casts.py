@@ -15,7 +15,8 @@ from pipelines.sql.kinds import DATED, Kind, as_number, as_time
 from pipelines.sql.terms import Columns, Term, settled
 from pipelines.values.text import TRUTHS
 
-_WHOLE = {"TINYINT": pl.Int8, "SMALLINT": pl.Int16, "INT": pl.Int32, "BIGINT": pl.Int64, "INT128": pl.Int128}
+_WHOLE: dict[str, type[pl.DataType]] = {"TINYINT": pl.Int8, "SMALLINT": pl.Int16, "INT": pl.Int32}
+_WHOLE |= {"BIGINT": pl.Int64, "INT128": pl.Int128}
 _WHOLE |= {"UTINYINT": pl.UInt8, "USMALLINT": pl.UInt16, "UINT": pl.UInt32, "UBIGINT": pl.UInt64}
 _KINDS = {
     **dict.fromkeys((*_WHOLE, "DOUBLE", "FLOAT", "DECIMAL"), Kind.NUMBER),

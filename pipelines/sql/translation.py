@@ -110,9 +110,9 @@ class Translator:
         columns, arguments = self._columns, _arguments(node)
         match name, arguments:
             case "add" | "sub", [left, right]:
-                return self._sum(*self._terms(left, right), 1 if name == "add" else -1)
+                return self._sum(self.term(left), self.term(right), 1 if name == "add" else -1)
             case "dateadd", [left, right]:
-                return self._sum(*self._terms(left, right), 1)
+                return self._sum(self.term(left), self.term(right), 1)
             case "interval", [count, *unit] if count.is_string:
                 return literals.interval(" ".join(word.name for word in (count, *unit)))
             case "interval", [count, unit]:
@@ -204,7 +204,7 @@ class Translator:
         """Text that a function has made. As a number, it must not lose the file's decimal mark."""
         if kind != Kind.NUMBER:
             return term.read(kind)
-        inner, symbols = node.unnest(), []
+        inner, symbols = node.unnest(), list[str]()
         while isinstance(inner, exp.Replace) and _removes_a_symbol(inner):
             inner, symbols = inner.this.unnest(), [inner.expression.name.strip(), *symbols]
         if heading := self.term(inner).heading:  # taking a symbol off leaves the spelling to the column

@@ -225,26 +225,15 @@ class ColumnReader:
             return []
         words = Cells.of(pl.Series(list(column.missing)))
         if isinstance(column, Number):
-            found = self._parse(words, ord("."))
+            found = _parse(self._column, words, ord("."))
             pairs = zip(numbers.digits_of(found), found[spelt_numbers.EXPONENT], strict=True)
             return [Decimal(f"{Decimal(f'{digits}e{power}'):f}") for digits, power in pairs if digits is not None]
         style = times.ORDERS[column.order] if isinstance(column, Dated) else time_kernel.DURATIONS
-        return times.written(self._parse(words, style))[0].drop_nulls().to_list()
-
-    def _parse(self, cells: Cells, style: int) -> np.ndarray:
-        """What a kernel finds in each cell, a row for each finding. The first row is 0 for a value."""
-        if isinstance(self._column, Dated) and self._column.format:
-            at = cells.records + cells.field
-            strings = clean_text(decoded(cells.text, cells.cuts[at] + 1, cells.cuts[at + 1])[0], cells.quoting)
-            return times.by_pattern(strings, self._column.format)
-        is_number = isinstance(self._column, Number)
-        found = np.empty((spelt_numbers.ROWS if is_number else time_kernel.ROWS, len(cells.records)), np.int64)
-        (spelt_numbers.read_spelt_numbers if is_number else time_kernel.read_times)(*cells[:4], style, found.ravel())
-        return found
+        return times.written(_parse(self._column, words, style))[0].drop_nulls().to_list()
 
     def _parse_all(self, cells: Cells, style: int) -> tuple[np.ndarray, pl.Series | None]:
         """`_parse`, with a second try at each distinct cell that fails, and the reasons of those that fail again."""
-        found = self._parse(cells, style)
+        found = _parse(self._column, cells, style)
         odd = np.flatnonzero(found[0] != 0)
         if not len(odd):
             return found, None
@@ -259,26 +248,38 @@ class ColumnReader:
     def _dictionary(self, quoting: bool, style: int) -> Dictionary:
         dictionary = self._dictionaries.get((quoting, style))
         if dictionary is None or dictionary.is_full:
-            read = functools.partial(self._read_distinct, style)
+            read = functools.partial(
+                _read_distinct, self._column, style
+            )  # a method would make a cycle, and hold memory
             dictionary = self._dictionaries[quoting, style] = Dictionary(read, quoting, self._encoding)
         return dictionary
 
-    def _read_distinct(self, style: int, cells: pl.Series) -> pl.DataFrame:
-        column = self._column
-        if not isinstance(column, Typed):
-            return pl.DataFrame({"value": cells, "reason": pl.repeat(None, len(cells), dtype=pl.String, eager=True)})
-        tidy = numbers.tidied(cells, column) if isinstance(column, Number) else cells
-        missing = cells.str.to_lowercase().is_in(column.missing_words) | tidy.str.to_lowercase().is_in(
-            column.missing_words
-        )
-        complaints = (
-            numbers.COMPLAINTS if isinstance(column, Number) else {1: f"is not {column.noun}", 2: times.NEEDS_ORDER}
-        )
-        if isinstance(column, Boolean):
-            truths = tidy.str.to_lowercase().str.strip_suffix(".0").replace_strict(TRUTHS, default=None)
-            entries, faults = pl.DataFrame({"value": truths.set(missing, None)}), truths.is_null().cast(pl.Int64)
-        else:
-            entries = pl.DataFrame(self._parse(Cells.of(tidy.set(missing, "")), style), orient="col")
-            faults = entries.to_series()
-        complaint = pl.lit(faults).replace_strict(complaints, default=None, return_dtype=pl.String)
-        return entries.with_columns(reason=pl.when(~missing).then(quoted(pl.lit(cells)) + " " + complaint))
+
+def _parse(column: Column, cells: Cells, style: int) -> np.ndarray:
+    """What a kernel finds in each cell, a row for each finding. The first row is 0 for a value."""
+    if isinstance(column, Dated) and column.format:
+        at = cells.records + cells.field
+        strings = clean_text(decoded(cells.text, cells.cuts[at] + 1, cells.cuts[at + 1])[0], cells.quoting)
+        return times.by_pattern(strings, column.format)
+    is_number = isinstance(column, Number)
+    found = np.empty((spelt_numbers.ROWS if is_number else time_kernel.ROWS, len(cells.records)), np.int64)
+    (spelt_numbers.read_spelt_numbers if is_number else time_kernel.read_times)(*cells[:4], style, found.ravel())
+    return found
+
+
+def _read_distinct(column: Column, style: int, cells: pl.Series) -> pl.DataFrame:
+    if not isinstance(column, Typed):
+        return pl.DataFrame({"value": cells, "reason": pl.repeat(None, len(cells), dtype=pl.String, eager=True)})
+    tidy = numbers.tidied(cells, column) if isinstance(column, Number) else cells
+    missing = cells.str.to_lowercase().is_in(column.missing_words) | tidy.str.to_lowercase().is_in(column.missing_words)
+    complaints = (
+        numbers.COMPLAINTS if isinstance(column, Number) else {1: f"is not {column.noun}", 2: times.NEEDS_ORDER}
+    )
+    if isinstance(column, Boolean):
+        truths = tidy.str.to_lowercase().str.strip_suffix(".0").replace_strict(TRUTHS, default=None)
+        entries, faults = pl.DataFrame({"value": truths.set(missing, None)}), truths.is_null().cast(pl.Int64)
+    else:
+        entries = pl.DataFrame(_parse(column, Cells.of(tidy.set(missing, "")), style), orient="col")
+        faults = entries.to_series()
+    complaint = pl.lit(faults).replace_strict(complaints, default=None, return_dtype=pl.String)
+    return entries.with_columns(reason=pl.when(~missing).then(quoted(pl.lit(cells)) + " " + complaint))

@@ -51,7 +51,7 @@ GRAMMAR = {
         replace(<text>, <'a'|'.'>, <''|'$1'>) ; split_part(<text>, <'-'|'a'>, <1|2|-1|5>) ;
         regexp_extract(<text>, '([a-z])(.)'<|, 1|, 2>) ; regexp_replace(<text>, <'([ae])'|'(-)'>, <'\\1$'|''><|, 'g'>) ;
         strftime(<<day>|<moment>|<instant>>, <'%Y-%m'|'%-d %b %y, %a'|'%H:%M:%S.%f'|'%j %I %p'>) ;
-        <dayname|monthname>(<day>) ; cast(<<whole>|date(<moment>)|<truth>> AS text) ;
+        <dayname|monthname>(<day>) ; cast(<abs(<whole>)|date(<moment>)|NOT <truth>> AS text) ;
         coalesce(nullif(s, 'tea'), u) ; CASE WHEN <truth> THEN <text> ELSE <text> END ;
         concat_ws('/', s, nullif(u, 'tea')) ; <lpad|rpad>(s, <2|6>, '0')""",
     ),
@@ -65,7 +65,8 @@ GRAMMAR = {
         """(<<moment>|<day>> <+|-> INTERVAL <'1 day'|'5 hours'|'1 month'|90 minute|'1 year 2 days'|(i) day|'1:30:00'>) ;
         date_trunc(<'hour'|'minute'>, <moment>) ; cast(date_trunc(<UNITS>, <moment>) AS timestamp) ;
         time_bucket(INTERVAL <'7 minutes'|'5 hours'>, <moment>) ; <greatest|least|coalesce>(<moment>, <moment>) ;
-        strptime(strftime(<moment>, '%d/%m/%Y %H'), '%d/%m/%Y %H') ; cast(strftime(t, '%Y-%m-%d %H:%M') AS timestamp)""",
+        strptime(strftime(<moment>, '%d/%m/%Y %H'), '%d/%m/%Y %H') ;
+        cast(strftime(t, '%Y-%m-%d %H:%M') AS timestamp)""",
     ),
     "instant": (
         "z ; y",
@@ -108,12 +109,18 @@ def generate(chance, kind, depth=3):
     return re.sub(r"\{(\w+)\}", lambda found: generate(chance, found[1], max(depth - 1, 0)), form)
 
 
+def columns_in(text):
+    return set(re.findall(r"\b[a-z]\b", re.sub("'[^']*'", "", text)))
+
+
+def has_instants(text):
+    return bool(columns_in(text) & set("zy")) or "to_timestamp" in text
+
+
 def expressions(chance, kind, count):
     """Those that read a column, and not only one: a bare column's type is a matter of its own."""
     made = (generate(chance, kind) for _ in range(100 * count))
-    return [one for one in dict.fromkeys(made) if len(one) > 1 and re.search(r"(?<![\w'%-])[a-z](?![\w'])", one)][
-        :count
-    ]
+    return [one for one in dict.fromkeys(made) if len(one) > 1 and columns_in(one)][:count]
 
 
 def make_table(chance):
@@ -177,7 +184,7 @@ def both(request, tmp_path):
 
     def check(shown, query, **flags):
         # In a zone, times without an offset would be instants too, which in DuckDB they are not.
-        options = {"timezone": ZONE} if re.search(r"(?<![%\w])[zy]\b|to_timestamp", query) else {}
+        options = {"timezone": ZONE} if has_instants(query) else {}
         job = group_job([str(path)], options=Options().updated(options), **flags)
         ours = pipelines.compute(job, path, cache=False, block_size=1500, **options).table
         ours = ours.sort(ours.to_series().cast(pl.Int64))
@@ -195,10 +202,8 @@ def both(request, tmp_path):
 
 def by_zone(texts):
     """Those with no instants, and those with no other times."""
-    instants, naive = re.compile(r"(?<![%\w])[zy]\b|to_timestamp"), re.compile(r"(?<![%\w'])[tvde]\b(?!['%])")
-    return [text for text in texts if not instants.search(text)], [
-        text for text in texts if instants.search(text) and not naive.search(text)
-    ]
+    zoned = [text for text in texts if has_instants(text) and not columns_in(text) & set("tvde")]
+    return [text for text in texts if not has_instants(text)], zoned
 
 
 def test_expressions(both):

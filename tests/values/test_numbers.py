@@ -1,4 +1,5 @@
 import random
+import weakref
 from decimal import Decimal as D
 from fractions import Fraction
 
@@ -134,3 +135,10 @@ def test_typed_columns(array, column, wanted):
 
 def test_bytes_that_are_no_text_are_bad():
     assert "is not utf-8 text" in read(pa.array([b"a", b"\xff"]), Text())[1]
+
+
+def test_a_reader_frees_its_dictionary_without_waiting_for_the_collector():
+    reader = ColumnReader(Text(), Options())
+    book = weakref.ref(reader.read_series(pl.Series(["a"])).values.book)
+    del reader
+    assert book() is None

@@ -34,6 +34,14 @@ PERCENTILE = "percentile"
 _SHARE = re.compile(r"\s*[pP]?(100|[0-9]{1,2}(?:\.[0-9]+)?)%?:(.+)", re.DOTALL)
 
 
+def flags_among(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Takes the flags out of a Python call's arguments, which leaves its options. Each is a text or a list."""
+    texts = {name: arguments.pop(name) for name in list(arguments) if name in ("by", "where", PERCENTILE, *BY_FLAG)}
+    lists = {name: [given] if isinstance(given, str) else list(given) for name, given in texts.items()}
+    flags = {"by": lists.pop("by", []), "where": lists.pop("where", []), "count": arguments.pop("count", False)}
+    return flags | {"measures": [(flag, text) for flag, given in lists.items() for text in given]}
+
+
 def group_request(
     inputs: Location | Iterable[Location],
     output: Location | None,

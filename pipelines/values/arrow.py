@@ -20,6 +20,10 @@ def entries_and_codes(array: Any) -> tuple[Any, np.ndarray] | None:
     return pa.concat_arrays([entries, pa.nulls(1, entries.type)]), codes.to_numpy()
 
 
+def is_decimal(array: Any) -> bool:
+    return bool(pa.types.is_decimal(array.type))
+
+
 def as_series(array: Any) -> pl.Series:
     kind = array.type
     has_fixed_offset = pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-"))

@@ -120,7 +120,7 @@ class ColumnReader:
 
     def __init__(self, column: Column, options: Options) -> None:
         self._column = column.with_options(options) if isinstance(column, Typed) else column
-        self._encoding = options.encoding
+        self._encoding, self._stated_mark = options.encoding, {"point": ".", "comma": ","}.get(options.decimal or "")
         self.currencies: set[str] = set()
         self._dictionaries: dict[tuple[bool, int], Dictionary] = {}
         self._converter = NumberConverter()
@@ -157,7 +157,7 @@ class ColumnReader:
 
             if coded := arrow.entries_and_codes(series):
                 return self._read_entries(coded[0], mark, order).gather(coded[1])
-            series = arrow.as_series(series)
+            mark, series = "." if arrow.is_decimal(series) else mark, arrow.as_series(series)
         column, dtype = self._column, series.dtype
         if isinstance(column, Number) and (dtype.is_numeric() or dtype == pl.Boolean):
             return numbers.checked(column, numbers.typed(series), None, self._no_values)
@@ -169,7 +169,7 @@ class ColumnReader:
             return self._as_times(*times.typed(series), None)
         if isinstance(column, Duration) and dtype in (pl.Time, pl.Duration):
             return self._as_times(series.cast(column.dtype).to_physical(), None, None)
-        return self.read(Cells.of(series), mark, order=order)
+        return self.read(Cells.of(series), mark or self._stated_mark, order=order)
 
     def absent(self, rows: int) -> Converted:
         """The column in a file that lacks it."""

@@ -142,3 +142,8 @@ def test_a_reader_frees_its_dictionary_without_waiting_for_the_collector():
     book = weakref.ref(reader.read_series(pl.Series(["a"])).values.book)
     del reader
     assert book() is None
+
+
+def test_the_decimal_option_reaches_text_in_typed_files_and_nothing_else():
+    assert read(pa.array(["1.234", "0,5"]), mark=None, decimal="comma") == [1234, D("0.5")]
+    assert read(pa.array([D("1.500")], pa.decimal256(50, 3)), mark=None, decimal="comma") == [D("1.5")]

@@ -28,8 +28,9 @@ _ENCODER = msgspec.json.Encoder()
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _UNNAMEABLE = re.compile(r'["\\\x00-\x1f]')  # in msgspec's structs
 _REFUSALS = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
+STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')  # it never goes back, so a long one costs no memory
 # Python writes these, though JSON has no such words.
-_NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*")|(NaN|-?Infinity)')
+_NOT_FINITE = re.compile(rb"(%s)|(NaN|-?Infinity)" % STRING.pattern)
 
 
 class Decoded(NamedTuple):

@@ -17,7 +17,7 @@ from pipelines.errors import InputError, excerpt
 from pipelines.formats.binding import heading_of
 from pipelines.formats.context import BlockContext
 from pipelines.formats.json.documents import Chunk, chunks
-from pipelines.formats.json.fields import Decoded, Fields, fields_of, finite, is_full
+from pipelines.formats.json.fields import STRING, Decoded, Fields, fields_of, finite, is_full
 from pipelines.formats.plan import Plan
 from pipelines.formats.records import Records
 from pipelines.formats.scanning.scan import Scan
@@ -34,7 +34,6 @@ _LIKE_JSON = re.compile(_START + rb'(\[\s*)?\{\s*("(?:[^"\\\n]|\\.)*"\s*:|\})')
 _ARRAY = re.compile(_START + rb"\[")
 # An object whose first line is its bare brace, or that another follows on the same line.
 _INDENTED = re.compile(_START + rb'\{[ \t]*\r?\n\s*"')
-_STRING = re.compile(rb'"(?:[^"\\]|\\.)*"?')
 _RUN_TOGETHER = re.compile(rb"\}[ \t]*\{")
 _SAMPLE_RECORDS = 200
 
@@ -161,7 +160,7 @@ def _is_lines(start: bytes) -> bool:
     if _ARRAY.match(start) or _INDENTED.match(start):
         return False
     first, _, rest = start.strip().partition(b"\n")
-    return bool(rest) or not _RUN_TOGETHER.search(_STRING.sub(b"_", first))
+    return bool(rest) or not _RUN_TOGETHER.search(STRING.sub(b"_", first))
 
 
 def _paths(record: bytes) -> list[tuple[str, ...]] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pipelines.kernels.compiler import BYTES, FLAG, INDEXES, INDEXES_OUT, INT, apart, inline, kernel
-from pipelines.kernels.cuts import CR, ENDS_CELL, ENDS_RECORD, LF, QUOTE, starts_with, starts_with_bom, unwrap
+from pipelines.kernels.cuts import CR, ENDS_CELL, ENDS_RECORD, LF, QUOTE, SPACE, starts_with, starts_with_bom, unwrap
 from pipelines.kernels.intrinsics import load_word, u
 
 # Rows of the first three kinds are among the records. A LONG one has empty fields past the longest, and a SHORT one
@@ -16,7 +16,7 @@ RECORD, LONG, SHORT, BLANK, WRONG_WIDTH, HEADER, COMMENT = range(7)
 KIND, FIRST, LAST, FIRST_FILLED, MAY_SAY_TOTAL, LISTED_SIZE = range(6)
 # The tables by pairs of bytes that `find_records` takes, one after the other.
 ODD_STARTS, FIRST_PAIRS, SECOND_PAIRS, ODD_ENDS = range(0, 4 * 2**16, 2**16)
-_FIRST_LETTER = ord("A")
+_FIRST_LETTER, _NO_BREAK_SPACE = ord("A"), 0xA0C2
 
 
 @inline
@@ -129,6 +129,8 @@ def _may_say_total(
     if ends and _ends_oddly(text, pairs, end):
         return True
     start += text[u(start)] < _FIRST_LETTER  # a quote of another kind
+    while start < end and (load_word(text, start) & 0xFFFF == _NO_BREAK_SPACE or text[u(start)] == SPACE):
+        start += 1 + (text[u(start)] != SPACE)
     for word in range(stems if _starts_oddly(text, pairs, start) else 0):
         if end - start >= bounds[u(word + 1)] - bounds[u(word)] and _has_word(text, start, words, bounds, word):
             return True

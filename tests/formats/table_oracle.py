@@ -39,7 +39,7 @@ class Row:
 
 
 def says(pattern, word):
-    return bool(re.fullmatch(pattern, word.strip(oracle.WIDE_PADDING + '"').strip(), re.IGNORECASE))
+    return bool(re.fullmatch(pattern, word.strip(oracle.WIDE_PADDING), re.IGNORECASE))
 
 
 def is_label(word):
@@ -246,7 +246,7 @@ class Table:
                 return
             if self.is_header(row):
                 self.reading.repeated_headers += 1
-            elif re.match(r"(?i)[\0-@]?(tota|sub|grand|sum|gesamt|average|合|总|小)", row.label):
+            elif re.match(r"(?i)[\0-@]?[ \xa0]*(tota|sub|grand|sum|gesamt|average|合|总|小)", row.label):
                 words = re.match(r"\s*(\D*?)[\s,;|]*([-+]?\d|$)", rest)[1]
                 if is_label(row.label) or is_label(words) or is_loose_label(words):
                     self.reading.totals_rows += 1

@@ -95,9 +95,15 @@ def _ends_plainly(tail: bytes, shape: Shape) -> bool:
     last_line = tail[max(tail.rfind(b"\n"), tail.rfind(b"\r", -1000)) + 1 :].decode(errors="replace")
     cells = _cell_pattern(shape.splitting)
     first, last = (cells.findall(line) for line in (shape.first_line.decode(errors="replace"), last_line))
-    if len(first) != len(last) or not last[0] or totals.may_be_label(last[0]) or _ROW_COUNT.match(last_line):
+    if (
+        len(last) < shape.dialect.narrowest
+        or not last[0]
+        or totals.may_be_label(last[0])
+        or _ROW_COUNT.match(last_line)
+    ):
         return False
-    return all(Cell.of(one.strip('"')) is Cell.of(other.strip('"')) for one, other in zip(first, last, strict=True))
+    kinds = [Cell.of(cell.strip('"')) for cell in last]
+    return kinds == [Cell.of(cell.strip('"')) for cell in first] and (Cell.NUMBER in kinds or not shape.numeric)
 
 
 @functools.cache

@@ -78,8 +78,9 @@ def _by_segment(scan: Scan, chosen: np.ndarray) -> list[tuple[int, np.ndarray]]:
 
 
 def _cells(scan: Scan, first_cuts: np.ndarray) -> pl.Series:
-    cells = clean_text(scan.texts(first_cuts, first_cuts + 1), False)
-    return cells.str.strip_chars(scan.dialect.splitting.quote + " ")
+    splitting = scan.dialect.splitting
+    cells = clean_text(scan.texts(first_cuts, first_cuts + 1), splitting.quote == '"')
+    return cells if splitting.quote == '"' else cells.str.strip_chars(splitting.quote + " ")
 
 
 def _totals_rows(scan: Scan) -> np.ndarray:

@@ -153,7 +153,7 @@ def _starting_pairs(splitting: Splitting, words: list[bytes]) -> np.ndarray:
     pairs = np.zeros((3, 256, 256), np.uint8)  # [table, a pair's second byte, its first byte]
     if splitting != LINES:
         pairs[1, :, [*range(SPACE + 1), QUOTE, *(splitting.separator + splitting.quote).encode()]] = 1
-        pairs[1, 0xBB, 0xEF] = pairs[2] = 1  # a BOM
+        pairs[1, 0xBB, 0xEF] = pairs[1, 0xA0, 0xC2] = pairs[2] = 1  # a BOM, and a no-break space
     for number, word in enumerate(dict.fromkeys(word[:4] for word in words if word)):
         # Any byte may follow a short word.
         cases = [list(byte + byte.upper()) or range(256) for byte in (word[at : at + 1] for at in range(4))]

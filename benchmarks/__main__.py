@@ -2,9 +2,9 @@ import argparse
 import contextlib
 
 import pipelines
-from benchmarks import latency, limits, warm, whole_commands
+from benchmarks import latency, limits, questions, warm, whole_commands
 
-WARM = [warm.scans, warm.others, warm.untidy, warm.reruns]
+WARM = [questions.csv, questions.parquet, questions.lines, warm.scans, warm.others, warm.untidy, warm.reruns]
 COLD = [whole_commands.commands, whole_commands.workers, whole_commands.growth, limits.limits, latency.dags]
 PARTS = {part.__name__: part for part in WARM + COLD}
 

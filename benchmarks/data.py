@@ -18,6 +18,7 @@ from isal import igzip
 HOME = Path(__file__).parent.parent / ".tallyflow" / "bench"
 # Another seed gives other names, name lengths and ranges, to show that nothing is tuned to one input.
 SEED = int(os.environ.get("BENCH_SEED", "1"))
+SCALE = float(os.environ.get("BENCH_SCALE", "1"))
 MB = 10**6
 KEY_ROW_BYTES = 17
 _CHUNK_ROWS = 500_000

@@ -9,7 +9,6 @@ from __future__ import annotations
 import atexit
 import functools
 import logging
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,12 +20,11 @@ import polars as pl
 
 import pipelines
 from benchmarks import data
-from benchmarks.data import Data
+from benchmarks.data import SCALE, Data
 from pipelines import Count, Job, Number, Sum, Text, Whole
 from pipelines.model.options import Options
 from pipelines.sql.builder import group_job
 
-SCALE = float(os.environ.get("BENCH_SCALE", "1"))
 GB = 1000 * SCALE
 Engine = Callable[[Path], pl.DataFrame]
 

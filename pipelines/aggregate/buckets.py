@@ -21,6 +21,8 @@ class Buckets(Protocol):
     def each(self, function: Callable[[Partial], T]) -> Iterator[T]:
         """map(function, partials)"""
 
+    def only(self, bucket: int) -> Buckets: ...
+
     def changed(self, function: Callable[[Partial], Partial]) -> Buckets:
         """The buckets after a change to their keys."""
 
@@ -35,6 +37,9 @@ class OneBucket:
 
     def each(self, function: Callable[[Partial], T]) -> Iterator[T]:
         yield function(self.partial)
+
+    def only(self, bucket: int) -> OneBucket:
+        return self
 
     def changed(self, function: Callable[[Partial], Partial]) -> OneBucket:
         return OneBucket(function(self.partial).compacted())

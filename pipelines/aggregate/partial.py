@@ -34,10 +34,12 @@ class Piece:
         return self.records.nbytes + sum(key.nbytes for key in self.keys) + sum(s.nbytes for s in self.states)
 
     def divide(self, division: Division) -> list[Piece]:
-        states = zip(*(state.divide(division) for state in self.states), strict=True)
+        states = [state.divide(division) for state in self.states]
         return [
-            Piece([key.take(rows).detached() for key in self.keys], self.records.take(rows), list(own))
-            for rows, own in zip(division.rows, states, strict=True)
+            Piece(
+                [key.take(rows).detached() for key in self.keys], self.records.take(rows), [own[at] for own in states]
+            )
+            for at, rows in enumerate(division.rows)
         ]
 
 
@@ -60,7 +62,7 @@ class Partial:
         if not self.pieces:
             return self
         rankings = [ranked(stacked(column)) for column in zip(*(piece.keys for piece in self.pieces), strict=True)]
-        numbers, firsts = _numbered(((ranking.ranks, ranking.size) for ranking in rankings), self.rows)
+        numbers, firsts = numbered(((ranking.ranks, ranking.size) for ranking in rankings), self.rows)
         keys = [ranking.lookup(ranking.ranks.take(firsts)) for ranking in rankings]
         del rankings
         size, done = len(firsts), 0
@@ -84,7 +86,7 @@ def merge(left: Partial, right: Partial) -> Partial:
     return Partial([*left.pieces, *right.pieces])
 
 
-def _numbered(columns: Iterable[tuple[np.ndarray, int]], rows: int) -> tuple[np.ndarray, np.ndarray]:
+def numbered(columns: Iterable[tuple[np.ndarray, int]], rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Number the combinations of some ranks in their order. Gives each row's number, and a row for each number."""
     combined, most = np.zeros(rows, np.int64), 1
     for ranks, size in columns:

@@ -28,8 +28,11 @@ def samples_of(partial: Partial) -> list[Sample]:
     samples = []
     for piece in partial.pieces:
         nbytes, size = piece.nbytes, len(piece.records)
-        kept = sum(state.nbytes for state in piece.states if isinstance(state, KeptValues))
-        reached = (piece.records * (kept / piece.records.sum()) + (nbytes - kept) / size).cumsum()
+        chunks = [chunk for state in piece.states if isinstance(state, KeptValues) for chunk in state.chunks]
+        weights = np.full(size, (nbytes - sum(chunk.nbytes for chunk in chunks)) / size)
+        for chunk in chunks:
+            weights += np.bincount(chunk.groups, minlength=size) * (chunk.nbytes / max(1, len(chunk.groups)))
+        reached = weights.cumsum()
         count = min(_SAMPLE_ROWS, 8 + nbytes // _BYTES_PER_SAMPLE)
         marks = (np.arange(count) + np.random.default_rng(size).random(count)) * (reached[-1] / count)
         rows = np.minimum(np.searchsorted(reached, marks), size - 1)
@@ -37,14 +40,19 @@ def samples_of(partial: Partial) -> list[Sample]:
     return samples
 
 
-def bounds_from(samples: Sequence[Sample], buckets: int) -> pl.DataFrame:
-    """The first key of each bucket after the first, in as few columns as tell them apart. There may be fewer."""
-    if buckets < 2 or not samples[0].keys:
-        return pl.DataFrame()
+def weighed(samples: Sequence[Sample]) -> tuple[pl.DataFrame, np.ndarray]:
+    """All sampled keys, and the bytes that each stands for."""
     columns = zip(*(sample.keys for sample in samples), strict=True)
     keys = pl.DataFrame({str(at): joined(column) for at, column in enumerate(columns)})
     counts = [len(sample.keys[0]) for sample in samples]
-    weights = np.repeat([sample.nbytes / count for sample, count in zip(samples, counts, strict=True)], counts)
+    return keys, np.repeat([sample.nbytes / count for sample, count in zip(samples, counts, strict=True)], counts)
+
+
+def bounds_from(samples: Sequence[Sample], buckets: int) -> pl.DataFrame:
+    """The first key of each bucket after the first, in as few columns as tell them apart. There may be fewer."""
+    if buckets < 2 or not samples or not samples[0].keys:
+        return pl.DataFrame()
+    keys, weights = weighed(samples)
     order = keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()
     reached = weights[order].cumsum()
     bounds = keys[order[np.searchsorted(reached, np.arange(1, buckets) * reached[-1] / buckets)]]

@@ -9,8 +9,9 @@ from pipelines.errors import InputError
 from pipelines.execution import cache as caching
 from pipelines.execution.block_task import COUNTING_BYTES, Reading
 from pipelines.execution.cache import Cache, Entry
-from pipelines.execution.graph import Held, Reduction
+from pipelines.execution.graph import Reader
 from pipelines.execution.planning import Capacity, plan_blocks
+from pipelines.execution.tasks import Held, Tasks
 from pipelines.formats.account import Account
 from pipelines.formats.plan import Plan
 from pipelines.sources.manifest import SourceFile
@@ -26,23 +27,24 @@ def uncovered(files: list[SourceFile], entries: list[Entry]) -> list[SourceFile]
 
 
 class Collector:
-    def __init__(self, reduction: Reduction, plan: Plan, capacity: Capacity, cache: Cache | None) -> None:
-        self._reduction, self._plan, self._capacity, self._cache = reduction, plan, capacity, cache
+    def __init__(self, tasks: Tasks, plan: Plan, capacity: Capacity, cache: Cache | None) -> None:
+        self._tasks, self._plan, self._capacity, self._cache = tasks, plan, capacity, cache
+        self._reader = Reader(tasks, plan, capacity.threads, cache.shelf if cache else None)
         self.account, self.held = Account(), list[Held]()
         self.reused: set[SourceFile] = set()
         self.entries_reused = 0
         self.cache_failed = False  # on some worker
 
     def collect(self, files: list[SourceFile], entries: list[Entry], progress: Callable[[int, int], None]) -> None:
-        loading = self._reduction.load([part for entry in entries for part in entry.parts])
+        loading = self._reader.load([part for entry in entries for part in entry.parts])
         readings = self._readings(uncovered(files, entries), files)
-        started = self._reduction.read(readings)
-        lost = self._reuse(entries, iter(self._reduction.received(loading)))
+        started = self._reader.read(readings)
+        lost = self._reuse(entries, iter(self._tasks.received(loading)))
         if more := self._readings([file for file in files if file in lost], files):
-            readings, started = readings + more, started + self._reduction.read(more)
+            readings, started = readings + more, started + self._reader.read(more)
         if readings:
             total = sum(reading.block.size for reading in readings)
-            self._enter(self._reduction.aligned(readings, started, lambda done: progress(done, total)), len(readings))
+            self._enter(self._reader.aligned(readings, started, lambda done: progress(done, total)), len(readings))
 
     def _readings(self, files: list[SourceFile], all_files: list[SourceFile]) -> list[Reading]:
         if not files:

@@ -35,6 +35,11 @@ class Capacity(NamedTuple):
         return min(self.memory // 20, _LARGEST_BUCKET)
 
     @property
+    def key_bytes(self) -> int:
+        """How much of one key's values a task can take."""
+        return self.memory // 16
+
+    @property
     def result_bytes(self) -> int:
         """How much of a result the client keeps in memory."""
         return self.memory // 5

@@ -20,7 +20,7 @@ from pipelines.execution import cache as caching
 from pipelines.execution import cluster, waiting
 from pipelines.execution.cache import Cache, Entry, fingerprint
 from pipelines.execution.collecting import Collector, uncovered
-from pipelines.execution.graph import Reduction
+from pipelines.execution.folding import Folder
 from pipelines.execution.planning import Capacity, needs_processes
 from pipelines.execution.summary import summarize
 from pipelines.execution.tasks import Tasks
@@ -51,16 +51,17 @@ def reduce_manifest(request: Request, manifest: Manifest, progress: Callable[[in
         stack.enter_context(waiting.trouble(client))
         capacity = _capacity(client, options)
         tasks = stack.enter_context(contextlib.closing(Tasks(client, job.name)))
-        reduction = Reduction(tasks, plan, capacity, cache.shelf if cache else None)
-        collector = Collector(reduction, plan, capacity, cache)
+        collector = Collector(tasks, plan, capacity, cache)
         collector.collect(manifest.files, entries, progress)
         account = collector.account
         _check(account, manifest, options)
 
         is_modest = sum(held.receipt.nbytes for held in collector.held) <= caching.MOST_BYTES // 4
-        buckets = reduction.fold(collector.held)
+        folder = Folder(tasks, job, capacity)
+        has_stand_ins = folder.lighten(collector.held)
+        buckets = folder.fold(collector.held)
         is_new = collector.entries_reused != 1 or len(collector.reused) < len(manifest.files)
-        if cache and len(manifest.files) > 1 and is_new and is_modest and not collector.cache_failed:
+        if cache and len(manifest.files) > 1 and is_new and is_modest and not (has_stand_ins or collector.cache_failed):
             _keep_whole_run(cache, manifest, account, buckets)
         spool = Spool(min(capacity.result_bytes, cluster.default_memory() // 5), cluster.scratch_folder())
         buckets, notes, merged = settle_spellings(job, buckets, spool.fresh())

@@ -7,7 +7,8 @@ import socket
 import uuid
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import cloudpickle
 import dask.bag as db
@@ -19,6 +20,7 @@ from distributed import Client, Future
 
 from pipelines.aggregate.partial import Partial
 from pipelines.errors import TallyflowError, printable
+from pipelines.execution.block_task import Outcome, Receipt
 from pipelines.execution.waiting import Watch, other_version
 from pipelines.installation import engine_version
 from pipelines.model.measures.vectors import size_of
@@ -28,6 +30,18 @@ sizeof.register(Partial, lambda partial: partial.nbytes)
 sizeof.register(pl.DataFrame, lambda frame: sum(map(size_of, frame)))
 
 _SMALL_BYTES = 2**16
+
+
+class Started(NamedTuple):
+    outcome: Future
+    receipt: Future
+
+
+class Held(NamedTuple):
+    """An outcome on some worker."""
+
+    outcome: Future
+    receipt: Receipt
 
 
 class _Step:
@@ -78,6 +92,20 @@ class Tasks(Watch):
         futures = self.client.get(graph, keys, sync=False, priority=priority)
         self._started.update(toolz.concat(futures))
         return [list(partitions) for partitions in futures]
+
+    def outcomes(
+        self, bag: db.Bag, stage: str, function: Callable[..., Outcome], priority: int = 0, **settings: Any
+    ) -> list[Started]:
+        """Start to map a function over a bag that has one element in each partition."""
+        if not bag.npartitions:
+            return []
+        outcomes = self.mapped(bag, stage, function, **settings)
+        receipts = self.mapped(outcomes, "account", attrgetter("receipt"))
+        return list(map(Started, *self.start(outcomes, receipts, priority=priority)))
+
+    def received(self, started: Sequence[Started], tick: Callable[[], None] = lambda: None) -> list[Held]:
+        receipts = self.gather([task.receipt for task in started], tick) if started else []
+        return [Held(task.outcome, receipt) for task, (receipt,) in zip(started, receipts, strict=True)]
 
     def close(self) -> None:
         """Drop what is still queued, running or held."""

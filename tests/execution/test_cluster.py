@@ -20,7 +20,7 @@ from distributed import Client, get_task_stream
 import pipelines
 from pipelines import Job, Sum, TallyflowError, stages
 from pipelines.errors import TransientError
-from pipelines.execution import graph
+from pipelines.execution import folding
 from pipelines.execution.waiting import Watch
 from pipelines.installation import PACKAGE
 from pipelines.workspace.request import make_request
@@ -96,8 +96,8 @@ def thousand(folder):
 
 def test_two_workers_merge_many_keys_in_buckets(remote, folder, monkeypatch):
     remote.start_workers(2)
-    monkeypatch.setattr(graph, "_FEW_BYTES", 10)
-    monkeypatch.setattr(graph, "_LEAST_BUCKET_BYTES", 10)
+    monkeypatch.setattr(folding, "_FEW_BYTES", 10)
+    monkeypatch.setattr(folding, "_LEAST_BUCKET_BYTES", 10)
     source = folder({"a.csv": "".join(f'"k\n{n % 700:03}",{n}.5\n' for n in range(7000))})
     with get_task_stream(remote.client) as stream:
         table = pipelines.compute("average", source, scheduler=remote.address, block_size="4KB", cache=False).table

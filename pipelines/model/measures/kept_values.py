@@ -22,6 +22,10 @@ class Chunk(NamedTuple):
     values: Vector
     times: np.ndarray | None = None
 
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self if part is not None)
+
     def take(self, rows: np.ndarray, groups: np.ndarray) -> Chunk:
         return Chunk(groups, self.values.take(rows).detached(), None if self.times is None else self.times.take(rows))
 
@@ -61,7 +65,7 @@ class KeptValues(State):
 
     @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for chunk in self.chunks for part in chunk if part is not None)
+        return sum(chunk.nbytes for chunk in self.chunks)
 
     def gathered(self) -> Chunk:
         """All chunks as one, without the codes of missing values."""

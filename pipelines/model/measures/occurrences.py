@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -17,7 +17,7 @@ from pipelines.expressions.rewriting import exact
 from pipelines.limits import DIGITS
 from pipelines.model.measures.extremes import with_gaps
 from pipelines.model.measures.kept_values import Chunk, KeptValues
-from pipelines.model.measures.measure import Groups, Measure
+from pipelines.model.measures.measure import Division, Groups, Measure
 from pipelines.model.measures.vectors import Vector, ranked, whole_digits
 
 _WORTH_THINNING = 2**12
@@ -70,6 +70,8 @@ class Occurrences(KeptValues):
     """Every value of each group, or a count of each different one where that is smaller."""
 
     repeats: bool = True  # until thinning has failed
+    # How many more different values each group has than stand here: see `aggregate/heavy_keys.py`.
+    unlisted: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def thinned(self, chunk: Chunk, size: int) -> Chunk:
         counted = Sorted.of(chunk, size).counted()
@@ -79,6 +81,15 @@ class Occurrences(KeptValues):
     def merge(self, groups: Groups, other: Occurrences) -> None:
         super().merge(groups, other)
         self.repeats &= any(chunk.times is not None for chunk in other.chunks)
+        if len(other.unlisted):
+            self.unlisted = np.resize(self.unlisted, groups.size)
+            np.add.at(self.unlisted, groups.numbers, other.unlisted)
+
+    def divide(self, division: Division) -> list[Self]:
+        parts = super().divide(division)
+        for part, rows in zip(parts, division.rows if len(self.unlisted) else (), strict=False):
+            part.unlisted = self.unlisted.take(rows)
+        return parts
 
     def seal(self, size: int) -> None:
         if self.repeats and self.rows > _WORTH_THINNING:
@@ -147,4 +158,5 @@ class Distinct(Measure):
 
     def finish(self, records: np.ndarray, occurrences: Occurrences) -> pl.Series:
         found = Sorted.of(occurrences.gathered(), len(records))
-        return pl.Series(np.diff(found._replace(pairs=found.pairs[_is_new(found.pairs)]).starts(len(records))))
+        listed = np.diff(found._replace(pairs=found.pairs[_is_new(found.pairs)]).starts(len(records)))
+        return pl.Series(listed + occurrences.unlisted if len(occurrences.unlisted) else listed)

@@ -41,7 +41,9 @@ def race(runners: Mapping[str, Callable[[], object]]) -> dict[str, float]:
 def check_equal(ours: pl.DataFrame, theirs: pl.DataFrame) -> None:
     """Text and whole numbers must be identical. Where a peer has floats, nine digits must be."""
     alike = [our.cast(their.dtype).alias(their.name) for our, their in zip(ours, theirs, strict=True)]
-    assert_frame_equal(pl.DataFrame(alike), theirs, rel_tol=1e-9, abs_tol=1e-12)
+    assert_frame_equal(
+        pl.DataFrame(alike), theirs.with_columns(pl.selectors.float().fill_nan(None)), rel_tol=1e-9, abs_tol=1e-12
+    )
 
 
 def cold(command: Sequence[object], rounds: int = 3, status: int = 0) -> tuple[float, float]:

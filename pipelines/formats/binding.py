@@ -20,9 +20,9 @@ from pipelines.values.likeness import is_missing, resembles
 _ANY_NUMBER, _NO_OPTIONS = Number(), Options()
 
 
-def heading_of(name: str, column: Column | None = None) -> str:
+def heading_of(name: str, column: Column) -> str:
     """What the files call a column."""
-    return (column and column.source) or name.partition("\0")[0]
+    return column.source or name
 
 
 def is_like_a_number(cell: str) -> bool:

@@ -71,10 +71,6 @@ class BlockContext:
         self.account.saw_fields(map(binder.heading, binder.required))
         return binder
 
-    @property
-    def binder(self) -> Binder:
-        return self._binder(frozenset())
-
     def _binder(self, absent: frozenset[str]) -> Binder:
         if absent not in self._binders:
             self._binders[absent] = Binder(self.plan, absent)

@@ -33,7 +33,6 @@ def frame_batch(
     """Arrow rows, numbered from `line`. The file's `first` column may label a totals row, if it is among them."""
     import pyarrow as pa
 
-    frame = frame.to_arrow() if isinstance(frame, pl.DataFrame) else frame
     for name in headings.values():
         if pa.types.is_nested(kind := frame.schema.field(name).type):
             raise InputError(f"its column '{name}' is {kind}, not text, numbers or dates", file.name)

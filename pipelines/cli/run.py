@@ -62,12 +62,12 @@ def given_options(arguments: argparse.Namespace) -> dict[str, object]:
     return {option.name: getattr(arguments, option.name) for option in dataclasses.fields(Options)}
 
 
-def run_and_show(request: Request, arguments: argparse.Namespace | None = None, publish: bool = True) -> None:
+def run_and_show(request: Request, arguments: argparse.Namespace, publish: bool = True) -> None:
     from pipelines.sinks.terminal import show
 
     with _progress_bar(request.job.name) as progress:
         result = stages.run(request, progress) if publish else _answer(request, progress)
-    show(result, arguments.format if arguments else None)
+    show(result, arguments.format)
 
 
 def _answer(request: Request, progress: stages.Progress) -> Result:

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from pipelines.errors import counted, printable
+from pipelines.errors import TallyflowError, counted, printable
 from pipelines.model.result import Result, reject_text
 from pipelines.model.summary import FileSummary
 from pipelines.report import wording
@@ -34,8 +34,11 @@ def show(result: Result, form: str | None = None) -> None:
     try:
         _print_rows(result, form or ("table" if sys.stdout.isatty() else "csv"))
         sys.stdout.flush()
-    finally:  # `| head` closes the pipe, and the notes still matter
-        print(*_account_lines(result), sep="\n", file=sys.stderr)
+    except OSError as problem:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try the rest again at its exit
+        if not isinstance(problem, BrokenPipeError):  # `| head` closes the pipe, and the notes still matter
+            raise TallyflowError(f"cannot write to standard output: {problem.strerror}") from None
+    print(*_account_lines(result), sep="\n", file=sys.stderr)
 
 
 def plain_text(result: Result) -> str:

@@ -1,4 +1,5 @@
 import importlib.metadata
+import io
 import subprocess
 import sys
 from pathlib import Path
@@ -93,3 +94,11 @@ def test_ctrl_c_while_a_task_is_inside_polars_ends_the_run():
     line = [sys.executable, "-c", script, "run", "stopped.py", "a.txt"]
     done = subprocess.run(line, capture_output=True, text=True, timeout=40)
     assert (done.returncode, done.stderr.splitlines()[-1]) == (130, "Interrupted.")
+
+
+def test_a_one_off_question_leaves_no_file(command, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"shop\nA\nA\n")))
+    status, printed, said = command("group", "-", "--by", "shop", "--format", "csv")
+    assert (status, printed, "  <stdin>: 2 records" in said) == (0, "shop,count\nA,2\n", True)
+    assert not list(tmp_path.iterdir())

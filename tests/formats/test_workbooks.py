@@ -123,6 +123,12 @@ def test_a_formula_that_was_never_computed_is_not_zero(compute, value):
     assert compute(content, max_rejects=1).table.rows() == [("x", 1), ("y", 2)]
 
 
+def test_nor_is_a_shared_formula(compute):
+    content = edited(workbook(Sheet=[HEADER, ["x", 1], ["y", ("=B2", 0)]]), b"<f>B2</f>", b'<f t="shared" si="0"/>')
+    with pytest.raises(TallyflowError, match=r":3: amount .*formula with no computed value"):
+        compute(content)
+
+
 def test_nor_is_it_a_key(compute):
     with pytest.raises(TallyflowError, match=r":3: shop .*formula with no computed value"):
         compute(workbook(Sheet=[HEADER, ["x", 1], [("=A2", 0), 2]]))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from pipelines.errors import TallyflowError
 from pipelines.sinks.terminal import plain_text, show
 from tests.sinks.results import TYPED, result_of
 from tests.sources.namespaces import TALLYFLOW
@@ -114,3 +115,11 @@ def test_a_pipe_that_closes_early_still_gets_the_account():
     done = subprocess.run(["bash", "-c", line], capture_output=True, text=True, timeout=100)
     assert (done.returncode, done.stdout.splitlines()[1]) == (0, "name0,1,1,1,1,1,1")
     assert "50,000 read" in done.stderr
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
+def test_a_full_disk_behind_standard_output_is_an_error(monkeypatch):
+    with open("/dev/full", "w") as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        with pytest.raises(TallyflowError, match="standard output: No space left"):
+            show(result_of({"key": ["a"]}))

@@ -18,15 +18,16 @@ ZIP, OLE, ODS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"application/vnd.oasis.open
 
 _CHUNK_BYTES = 2**22
 _MERGE = re.compile(rb"""mergeCell ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)""")
-_WIDE_CELL = re.compile(rb'c r="([A-Z]{2,3})\d+"[^>]*(?<!/)>')
+_WIDE_CELL = re.compile(rb'c r="([A-Z]{2,3})\d+"[^<>]*(?<!/)>')
 _ROW = re.compile(rb' r="[A-Z]+(\d+)"')
 _LONG_FRACTION = re.compile(rb"\.\d{10}")
-_NEWER_ERROR = re.compile(rb"""t=["']e["'](?=[^>]*>(?:<[\w:]*f\b[^>]*>(?:[^<]*</[\w:]*f>)?)?<[\w:]*v>#)""")
+_NEWER_ERROR = re.compile(rb"""t=["']e["'](?=[^<>]*>(?:<[\w:]*f\b[^<>]*>(?:[^<]*</[\w:]*f>)?)?<[\w:]*v>#)""")
 # A cell that starts with a formula, and has no value, an empty one or 0.
 _DOUBTFUL = re.compile(
-    rb"<(?P<prefix>(?:\w+:)?)c\b(?P<attributes>[^>]*)(?<!/)>\s*<(?P=prefix)f\b[^>]*?(?:/>|>[^<]*</(?P=prefix)f>)\s*"
+    rb"<(?P<prefix>(?:\w+:)?)c\b(?P<attributes>[^<>]*)(?<!/)>\s*<(?P=prefix)f\b[^<>]*?(?:/>|>[^<]*</(?P=prefix)f>)\s*"
     rb"(?:<(?P=prefix)v\s*/>|<(?P=prefix)v>(?P<zero>0?)</(?P=prefix)v>)?\s*</(?P=prefix)c>"
 )
+_DOUBTFUL_END = re.compile(rb"f(?:>|\s[^<>]*/>|/>)\s*(?:</|<[\w:]*v\s*(?:/>|>0?<))")  # which is quicker to rule out
 
 
 class Merge(NamedTuple):
@@ -110,7 +111,7 @@ def _mended(xml: bytes, never_opened: bool) -> bytes:
 
     if b"v>#" in xml:
         xml = _NEWER_ERROR.sub(b't="str"', xml.replace(b"v>#N/A<", b"v>#N/A!<"))
-    return _DOUBTFUL.sub(checked, xml) if b"<f" in xml or b":f" in xml else xml
+    return _DOUBTFUL.sub(checked, xml) if _DOUBTFUL_END.search(xml) else xml
 
 
 def _ods(markup: Markup, archive: zipfile.ZipFile, sheet: str) -> Markup:

@@ -26,7 +26,7 @@ from pipelines.airflow import alerts, changes, overview
 from pipelines.airflow.arrival import FileArrival
 from pipelines.airflow.assets import input_asset, outlet, output_asset
 from pipelines.airflow.form import form_fields
-from pipelines.airflow.job_run import JobRun, after_failure
+from pipelines.airflow.job_run import JobRun, after_failed_run, after_failed_task
 from pipelines.airflow.stage import TAG, Stage, failure_text
 from pipelines.airflow.state import JobState, Trouble, open_workspace
 from pipelines.airflow.timetable import DayTimetable
@@ -71,16 +71,24 @@ def _job_dag(workspace: Workspace, name: str) -> DAG:
     events = [*map(output_asset, settings.after), *[source] * settings.watch]
 
     def stage(work: Callable[[JobRun], str | None], **more: Any) -> Stage:
+        def step(context: Any) -> str | None:
+            with JobState(workspace.state_folder, name).at_work(context["run_id"]):
+                return work(JobRun(workspace, loaded, context))
+
         return Stage(
             task_id=work.__name__,
             root=workspace.root,
-            step=lambda context: work(JobRun(workspace, loaded, context)),
-            on_failure_callback=lambda context: after_failure(workspace, name, context),
+            step=step,
+            on_failure_callback=lambda context: after_failed_task(workspace, name, context),
             **more,
         )
 
     # Without days a job has one run at a time, and files that arrive during a run are read by the next.
-    more = {"params": form_fields(workspace, settings), "max_active_runs": _DAYS_AT_ONCE if settings.daily else 1}
+    more = {
+        "max_active_runs": _DAYS_AT_ONCE if settings.daily else 1,
+        "params": form_fields(workspace, settings),
+        "on_failure_callback": lambda context: after_failed_run(workspace, name, context),
+    }
     with _dag(name, loaded.job.description, _schedule(settings, events), **more) as dag:
         chain(
             stage(JobRun.ingest, inlets=[source]),

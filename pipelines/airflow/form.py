@@ -51,7 +51,7 @@ def form_fields(workspace: Workspace, settings: JobSettings) -> dict[str, Param]
         f"Files, folders, globs or URLs under {shown(*workspace.data_roots, *workspace.output_roots)}, one on each "
         f"line. A run on other input than {shown(*settings.inputs)} is a trial, and does not become the latest."
     )
-    default = f"{'the day’s' if settings.daily else 'a new one'} in {shown(settings.output_root)}"
+    default = f"{'one for the day' if settings.daily else 'a new one'} in {shown(settings.output_root)}"
     fields = {name: _option_field(name, settings) for name in _OPTIONS} | {
         "input": Param([], inputs, title="Input", **_LINES),
         "output": Param("", f"A folder under {shown(*workspace.output_roots)}. Default: {default}", title="Output"),

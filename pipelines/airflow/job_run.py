@@ -65,6 +65,8 @@ class JobRun:
     def ingest(self) -> str:
         if not self._run.clear_number and self._context["ti"].try_number == 1:
             self._record = RunRecord()  # a deleted run may have had the same id
+        if self._day and not self._run.note:  # a run's id holds another date, or none
+            self._context["ti"].update_dagrun_note(f"For {self._day}")
         self._save(trial=self._request.trial, reading=None, skipped=None)
         shutil.rmtree(self._handover, ignore_errors=True)
         manifest, reading = self._list()
@@ -82,8 +84,8 @@ class JobRun:
             manifest, reading = self._list()
             if reading != self._record.reading:
                 raise OutdatedError(
-                    "the files or the job have changed since this run, so its result cannot be made again. "
-                    "Clear the whole run, or start a new one, to add up today's files"
+                    "the files, the job or Tallyflow have changed since this run, so its result cannot be made "
+                    "again. Clear the whole run, or start a new one, to add up today's files"
                 )
             self._hand_over(manifest, reading)
         for folder in (self._result, draft := self._handover / "draft"):
@@ -200,8 +202,14 @@ class JobRun:
             alerts.tell(self._workspace, self._name)
 
 
-def after_failure(workspace: Workspace, job: str, context: Any) -> None:
-    """Called when a task has failed for good, even one that was killed."""
+def after_failed_run(workspace: Workspace, job: str, context: Any) -> None:
+    """Airflow calls none of a task's callbacks if its last try is killed, as for lack of memory."""
+    if JobState(workspace.state_folder, job).was_killed(context["dag_run"].run_id):
+        after_failed_task(workspace, job, context)
+
+
+def after_failed_task(workspace: Workspace, job: str, context: Any) -> None:
+    """Called when no retry is left."""
     run, failure, state = context["dag_run"], context.get("exception"), JobState(workspace.state_folder, job)
     shutil.rmtree(state.handover(run.run_id), ignore_errors=True)
     try:

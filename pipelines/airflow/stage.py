@@ -23,7 +23,7 @@ FAILURE = "failure"  # the XCom key that the Report tab reads
 def failure_text(failure: object, root: Path) -> str:
     """Only our own messages are sure to hold no secret. In the log, Airflow masks any other's."""
     if not isinstance(failure, Exception):
-        return "the task was stopped, or died; its log may say more"
+        return "a task was stopped or killed, perhaps for lack of memory; its log may say more"
     if not isinstance(failure, TallyflowError):
         return f"{type(failure).__name__}; the task's log has the details"
     text = in_form_words(redacted(str(failure)).replace(f"{root}/", ""))

@@ -93,6 +93,18 @@ class JobState:
     def save_run(self, run_id: str, record: RunRecord) -> None:
         self._write(f"runs/{_file_name(run_id)}", record)
 
+    @contextlib.contextmanager
+    def at_work(self, run_id: str) -> Iterator[None]:
+        """Leaves a mark behind only if the process is killed."""
+        (mark := _made(self._folder / "working" / _file_name(run_id))).touch()
+        try:
+            yield
+        finally:
+            mark.unlink(missing_ok=True)
+
+    def was_killed(self, run_id: str) -> bool:
+        return (self._folder / "working" / _file_name(run_id)).exists()
+
     def published(self, day: str | None) -> Publication | None:
         """What a DAG run last published as the job's latest, or as that day."""
         return self._read(f"published/{day or 'latest'}", Publication)

@@ -57,8 +57,11 @@ class DayTimetable(Timetable):
     ) -> DagRunInfo | None:
         last = last_automated_data_interval
         if restriction.catchup:  # the DAGs never catch up, so this is a backfill
-            day = day_at(self._zone, last.end if last else restriction.earliest)
-            if day > day_at(self._zone, restriction.latest):
+            # The range was picked in UTC, which is Airflow's default, or else on the job's own clock.
+            first = restriction.earliest
+            picked_in = "UTC" if first and first.astimezone(UTC).time() == time() else self._zone
+            day = day_at(self._zone, last.end) if last else day_at(picked_in, first)
+            if day > day_at(picked_in, restriction.latest):
                 return None
             return DagRunInfo.interval(self._start(day), self._start(day + ONE_DAY))
         tick = self._clock and self._clock.next_dagrun_info(last_automated_data_interval=last, restriction=restriction)

@@ -35,7 +35,7 @@ def as_first_release_left_it(root, home="airflow"):
     release = Path(__file__).parent / "release-0.1.0"
     shutil.copy(release / "tallyflow_dags.py.txt", root / "dags/tallyflow_dags.py")
     dump = gzip.decompress((release / "airflow.sql.gz").read_bytes()).decode().replace("/WORKSPACE", str(root))
-    (root / ".tallyflow" / home).mkdir(parents=True)
+    (root / ".tallyflow" / home).mkdir(parents=True, exist_ok=True)
     with contextlib.closing(sqlite3.connect(root / ".tallyflow" / home / "airflow.db")) as database:
         database.executescript(dump)
     output = re.search(r"include/output/average/[0-9T.Z-]+", dump)[0]

@@ -19,8 +19,9 @@ def runs(timetable, restriction, last=None):
 
 @pytest.mark.parametrize("zone", ZONES)
 @pytest.mark.parametrize("cron", [None, "30 6 * * 1-5", "@hourly"])
-def test_a_backfill_has_each_day_once_whatever_the_schedule(zone, cron):
-    first, last = (pendulum.datetime(2025, month, day, tz=zone) for month, day in ((1, 1), (12, 31)))
+@pytest.mark.parametrize("in_utc", [True, False])
+def test_a_backfill_has_each_day_once_whatever_the_schedule(zone, cron, in_utc):
+    first, last = (pendulum.datetime(2025, *time, tz="UTC" if in_utc else zone) for time in ((1, 1), (12, 31, 23, 59)))
     days = [run_day(run, zone) for run in runs(DayTimetable(cron, zone), TimeRestriction(first, last, catchup=True))]
     assert days == [str(date(2025, 1, 1) + timedelta(age)) for age in range(365)]
 

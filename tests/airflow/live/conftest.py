@@ -83,6 +83,10 @@ watch = false
 schedule = "never"
 expect = { fresh_within = "15s" }
 notify = "chat"
+[jobs.doomed]
+schedule = "never"
+settle = 1
+notify = "chat"
 [jobs.edited]
 schedule = "never"
 settle = 1
@@ -96,6 +100,16 @@ LOOKUP_JOB = """
 from pipelines import Job, Lookup, Sum, Text, Whole
 teams = Lookup("teams.csv", on="key", columns={"team": Text()})
 job = Job(name="edited", columns={"key": Text(), "n": Whole()}, lookups=[teams], key="team", measures={"n": Sum("n")})
+"""
+DOOMED_JOB = """
+import os
+from pipelines import Count, Job, Text
+job = Job(name="doomed", columns={"key": Text()}, measures={"n": Count()}, finish=lambda table: os._exit(137))
+"""
+NO_RETRIES = """
+def task_policy(task):
+    if task.dag_id == "doomed":
+        task.retries = 0
 """
 STARTER_DAG = """
 from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
@@ -121,6 +135,9 @@ FILES = {
     **{f"jobs/{name}.py": SUM_JOB.format(name) for name in ("orders", "visits", "nightly", "stale")},
     **{f"include/data/nightly/{date.today() - timedelta(age):%Y%m%d}/n.txt": f"a {age + 10}\n" for age in range(-1, 3)},
     "jobs/doubled.py": SUM_JOB.format("doubled").replace('"key": Text(), ', "").replace('"n"', '"total"'),
+    "jobs/doomed.py": DOOMED_JOB,
+    "include/data/doomed/n.txt": "a\n",
+    ".tallyflow/airflow/config/airflow_local_settings.py": NO_RETRIES,
     "jobs/edited.py": LOOKUP_JOB,
     "include/data/edited/n.csv": "key,n\na,1\nb,2\n",
     "teams.csv": "key,team\na,red\nb,red\n",

@@ -79,12 +79,17 @@ def test_a_schedule_runs_the_day_that_has_just_ended(airflow):
     airflow.api("/dags/nightly?update_mask=is_paused", "PATCH", is_paused=True)
     ended = datetime.fromisoformat(run["run_after"]).date() - timedelta(1)
     assert run["run_type"] == "scheduled" and airflow.output(run).endswith(f"/day={ended}")
-    assert "paused" in airflow.results("nightly")
+    assert run["note"] == f"For {ended}" and "paused" in airflow.results("nightly")
 
 
 def test_a_job_without_days_refuses_a_backfill(airflow):
     (run,) = backfill(airflow, "cricket", "2025-03-01", "2025-03-01")
     assert run["state"] == "failed" and "{{ ds }}" in airflow.reason(run)
+
+
+def test_a_task_that_is_killed_is_told_of_too(airflow, inbox):
+    assert until(lambda: inbox.events("doomed")) == ["failing"]
+    assert "lack of memory" in airflow.results("doomed")
 
 
 def test_a_late_job_is_told_of_once_and_recovers_by_a_run_of_the_command(stack, airflow, inbox, command, monkeypatch):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import re
 
@@ -11,13 +12,15 @@ import polars as pl
 from pipelines.errors import UsageError, printable
 from pipelines.formats.frames import headings_of
 from pipelines.formats.plan import Plan
-from pipelines.formats.scanning.scan import Scan
+from pipelines.formats.scanning.scan import Layout, Scan
 from pipelines.formats.scanning.text_format import TextFormat
 from pipelines.kernels.cuts import CR
+from pipelines.model.columns import Dated
 from pipelines.sources.manifest import SourceFile
 from pipelines.sources.streams import Content
 from pipelines.values.batch import Batch
 from pipelines.values.cells import decoded
+from pipelines.values.times import proven_date_order
 
 # At each character these have only one way to go on, which makes the search four times as fast.
 _WORD, _WORDS = r'(?:[^ "\\]|\\.)*', r'(?:[^"\\]|\\.)*'
@@ -31,6 +34,7 @@ PATTERNS = {
     "combined": rf'{_COMMON} "(?P<referrer>{_WORDS})" "(?P<agent>{_WORDS})"{_MORE_FIELDS}',
 }
 _MATCHED = "_matched_"
+_FIRST_LINES = 200
 
 
 class Pattern(TextFormat):
@@ -41,6 +45,16 @@ class Pattern(TextFormat):
     def recognises(cls, file: SourceFile, content: Content, plan: Plan) -> bool:
         return plan.options.pattern is not None
 
+    def layout(self, file: SourceFile, text: Content) -> tuple[Layout | None, bytes]:
+        layout, data = super().layout(file, text)
+        headings, columns = headings_of(file, self._names, self.context), self.context.plan.columns
+        if layout and (dated := {heading for name, heading in headings.items() if isinstance(columns[name], Dated)}):
+            lines = pl.Series(data[layout.body :].decode(errors="replace").splitlines()[:_FIRST_LINES], dtype=pl.String)
+            groups = lines.str.extract_groups(self._capturing(dated)).struct.unnest()
+            order = proven_date_order([cell for heading in dated for cell in groups[heading].drop_nulls()])
+            layout.dialect = dataclasses.replace(layout.dialect, date_order=order)
+        return layout, data
+
     def batch(self, scan: Scan) -> Batch:
         context, options = self.context, self.context.plan.options
         starts, ends = scan.cuts[scan.records] + 1, scan.cuts[scan.records + 1]
@@ -48,7 +62,7 @@ class Pattern(TextFormat):
         is_record = lines.str.contains(r"\S")
         if options.comment not in (None, "none"):
             is_record &= ~lines.str.starts_with(options.comment)
-        *_, headings = (headings_of(segment.file, self._names, context) for segment in scan.segments)  # checks each
+        headings = headings_of(scan.segments[0].file, self._names, context)
         groups = lines.filter(is_record).str.extract_groups(self._capturing(set(headings.values()))).struct.unnest()
         converted, mark = {}, {"point": ".", "comma": ",", None: None}[options.decimal]
         for name, heading in headings.items():
@@ -56,7 +70,7 @@ class Pattern(TextFormat):
             if not valid.all():  # a NUL makes a cell bad, with a word on --encoding
                 is_bad = cells.str.contains("\ufffd").fill_null(False) & ~valid.filter(is_record)
                 cells = cells.zip_with(~is_bad, cells + "\0?")
-            converted[name] = context.readers[name].read_series(cells, mark)
+            converted[name] = context.readers[name].read_series(cells, mark, scan.dialect.date_order)
         broken = pl.select(pl.when(groups[_MATCHED].is_null()).then(pl.lit("it does not match --pattern"))).to_series()
         return context.accept(converted, scan.origins(scan.records[is_record.to_numpy()]), broken)
 

@@ -1,13 +1,14 @@
 import gzip
 import json
 from collections import defaultdict
+from datetime import date
 from decimal import Decimal as D
 from pathlib import Path
 from random import Random
 
 import pytest
 
-from pipelines import Count, Job, Number, Sum, Text
+from pipelines import Count, Date, Job, Number, Sum, Text
 from pipelines.formats.json import documents, reader
 
 COSTS = Job(
@@ -172,3 +173,11 @@ def test_folders_and_lookups_give_what_a_record_lacks(compute, refusal):
 def test_a_first_line_longer_than_the_start_that_is_looked_at(compute):
     content = gzip.compress(b'{"text": "%s", "user.plan": "a", "cost": 1}\n' % (b"x" * 100_000) * 2)
     assert compute(COSTS, {"a.gz": content}).table.rows() == [("a", 2, 2)]
+
+
+@pytest.mark.parametrize("form", ["a.jsonl", "array.json"])
+def test_each_file_proves_its_own_order_of_day_and_month(compute, form):
+    job = Job(name="days", columns={"day": Date()}, key="day", measures={"records": Count()})
+    days = {"a": ["01/03/2026", "14/03/2026"], "b": ["03/01/2026", "03/14/2026"]}
+    files = {f"{name}/{form}": FORMS[form]([{"day": day} for day in some]) for name, some in days.items()}
+    assert compute(job, files).table.rows() == [(date(2026, 3, 1), 2), (date(2026, 3, 14), 2)]

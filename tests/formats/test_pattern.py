@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from pipelines import Count, Job, Number, Sum, Text
+from pipelines import Count, Date, Job, Min, Number, Sum, Text
 
 NAMES = ("client", "user", "time", "method", "url", "status", "referrer", "agent")
 TIME = "09/Oct/2025:13:55:36 -0700"
@@ -53,3 +53,8 @@ def test_a_pattern_of_ones_own(compute):
 )
 def test_a_wrong_pattern_is_named(refusal, pattern, said):
     assert said in refusal(TOOK, "INFO a took 1\n", pattern=pattern)
+
+
+def test_a_log_proves_its_order_of_day_and_month(compute):
+    job = Job(name="days", columns={"day": Date()}, measures={"first": Min("day")})
+    assert str(compute(job, "02/03/2026 up\n14/03/2026 down\n", pattern=r"(?P<day>\S+)").table.item()) == "2026-03-02"

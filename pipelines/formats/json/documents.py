@@ -28,6 +28,9 @@ class Chunk(NamedTuple):
     original: bytes
     first_line: int
 
+    def first(self, count: int) -> list[bytes]:
+        return [self.text[start:end] for start, end in zip(self.starts[:count], self.ends[:count], strict=True)]
+
     def lines(self, rows: np.ndarray) -> np.ndarray:
         filled = np.append(np.flatnonzero(np.frombuffer(self.text, np.uint8) > _SPACE), len(self.text))
         line_ends = np.flatnonzero(np.frombuffer(self.original, np.uint8) == ord("\n"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import io
 import re
 from codecs import BOM_UTF8
@@ -20,14 +21,15 @@ from pipelines.formats.json.documents import Chunk, chunks
 from pipelines.formats.json.fields import STRING, Decoded, Fields, fields_of, finite, is_full
 from pipelines.formats.plan import Plan
 from pipelines.formats.records import Records
-from pipelines.formats.scanning.scan import Scan
+from pipelines.formats.scanning.scan import Layout, Scan
 from pipelines.formats.scanning.text_format import TextFormat
 from pipelines.kernels.cuts import CR, LF, MARGIN
-from pipelines.model.columns import Number, plain_heading
+from pipelines.model.columns import Dated, Number, plain_heading
 from pipelines.sources.manifest import SourceFile
 from pipelines.sources.streams import START_BYTES, Content, as_utf8
 from pipelines.values.batch import Batch
 from pipelines.values.cells import Cells, Converted, decoded
+from pipelines.values.times import proven_date_order
 
 _START = rb"(?:\xef\xbb\xbf)?\s*"
 _LIKE_JSON = re.compile(_START + rb'(\[\s*)?\{\s*("(?:[^"\\\n]|\\.)*"\s*:|\})')
@@ -68,6 +70,13 @@ class Json(TextFormat):
         is_cut = not others and len(content.start) == START_BYTES
         return is_cut or not _is_lines(start) or any(_paths(line) is not None for line in (first, *others))
 
+    def layout(self, file: SourceFile, text: Content) -> tuple[Layout | None, bytes]:
+        layout, data = super().layout(file, text)
+        if layout:
+            order = self._date_order(data.split(b"\n", _SAMPLE_RECORDS)[:_SAMPLE_RECORDS])
+            layout.dialect = dataclasses.replace(layout.dialect, date_order=order)
+        return layout, data
+
     def text_batches(self, file: SourceFile, text: Content) -> Iterator[Batch]:
         if _is_lines(text.start):
             yield from super().text_batches(file, text)
@@ -78,9 +87,11 @@ class Json(TextFormat):
         if context.block.start == 0:
             context.account.entry(file.name).layout = "JSON array" if _ARRAY.match(text.start) else "JSON objects"
             text.expect([(len(text.start), file.size)])
-            for chunk in _chunks(file, text):
+            for number, chunk in enumerate(_chunks(file, text)):
+                if number == 0:
+                    order = self._date_order(chunk.first(_SAMPLE_RECORDS))
                 records = Records([file], [len(chunk.starts)], chunk.lines, chunk.texts)
-                yield self._batch(self._fields.decode(chunk.text, chunk.starts, chunk.ends, True), records)
+                yield self._batch(self._fields.decode(chunk.text, chunk.starts, chunk.ends, True), records, order)
 
     def batch(self, scan: Scan) -> Batch:
         origin, firsts = int(scan.cuts[0]) + 1, scan.records
@@ -93,7 +104,7 @@ class Json(TextFormat):
         starts, ends = starts - origin, ends - origin
         is_record[odd] = [bool(text[starts[row] : ends[row]].strip(b" \t\x1a")) for row in odd]
         found = self._fields.decode(text, starts[is_record], ends[is_record], not is_record[odd].any())
-        return self._batch(found, scan.origins(firsts[is_record]))
+        return self._batch(found, scan.origins(firsts[is_record]), scan.dialect.date_order)
 
     def first_rows(self, file: SourceFile, content: Content) -> list[list[str]]:
         text = as_utf8(content, file, self.context.plan.options.encoding)
@@ -102,14 +113,23 @@ class Json(TextFormat):
             records = [lines.readline(limits.RECORD_BYTES) for _ in range(_SAMPLE_RECORDS)]
         else:
             chunk = next(_chunks(file, text), None)
-            records = [chunk.text[s:e] for s, e in zip(chunk.starts[:_SAMPLE_RECORDS], chunk.ends)] if chunk else []  # noqa: B905
+            records = chunk.first(_SAMPLE_RECORDS) if chunk else []
         names = dict.fromkeys(".".join(path) for record in records for path in _paths(record) or ())
         return [list(names)] if names else []
 
-    def _batch(self, found: Decoded, records: Records) -> Batch:
+    def _date_order(self, records: list[bytes]) -> str | None:
+        """The order of day and month that a file's first records prove."""
+        if not (dated := [name for name in self._headings if isinstance(self.context.plan.columns[name], Dated)]):
+            return None
+        bounds = np.cumsum([0, *map(len, records)])
+        cells = self._fields.decode(b"".join(records), bounds[:-1], bounds[1:], False).cells
+        values = b"".join(cells.get(name, b"") for name in dated).replace(b"\\/", b"/")  # as PHP writes a slash
+        return proven_date_order([value.strip('"') for value in values.decode(errors="replace").splitlines()])
+
+    def _batch(self, found: Decoded, records: Records, order: str | None) -> Batch:
         context, rows = self.context, sum(records.counts)
         names = [name for name in self._headings if name in found.cells]  # `accept` fills in the others
-        converted = {name: self._column(name, self._filled(name, found, records)) for name in names}
+        converted = {name: self._column(name, self._filled(name, found, records), order) for name in names}
         context.account.saw_fields([*self._fields.seen, *(self._headings[name][0] for name in names)])
         broken = None
         if found.failures:
@@ -133,7 +153,7 @@ class Json(TextFormat):
             fillers += [msgspec.json.encode(values[0]) if values else b""] * count
         return b"".join((cell or filler) + b"\n" for cell, filler in zip(cells, fillers, strict=False))
 
-    def _column(self, name: str, lines: bytes) -> Converted:
+    def _column(self, name: str, lines: bytes, order: str | None) -> Converted:
         """A line of JSON is nearly a cell of CSV. No value but a bare word can follow a line end with its letters."""
         plan = self.context.plan
         mark = {"point": ".", "comma": ",", None: None}[plan.options.decimal]
@@ -146,9 +166,10 @@ class Json(TextFormat):
         cuts = np.flatnonzero(text == LF).astype(np.int32)
         reader, firsts = self.context.readers[name], text[cuts[:-1] + 1]
         if b"\\" in lines:
-            column = reader.read_series(_unescaped(text, cuts), mark)
+            column = reader.read_series(_unescaped(text, cuts), mark, order)
         else:
-            column = reader.read(Cells(text, cuts, np.arange(len(firsts), dtype=np.int32), 0, quoting=True), mark)
+            cells = Cells(text, cuts, np.arange(len(firsts), dtype=np.int32), 0, quoting=True)
+            column = reader.read(cells, mark, order=order)
         if not (nested := np.flatnonzero((firsts == ord("{")) | (firsts == ord("[")))).size:
             return column
         reasons = pl.repeat(None, len(firsts), dtype=pl.String, eager=True)

@@ -40,7 +40,7 @@ def in_form_words(message: str) -> str:
         name = flag[2].replace("-", "_")
         return f'"{_title(name)}"{" off" * bool(flag[1])}' if name in _FIELDS else flag[0]
 
-    return re.sub(r"`?(?<![\w'-])--(no-)?([a-z]+(?:-[a-z]+)*)\b(?:`(?!\w))?", field, message)
+    return re.sub(r"(?<![\w'-])--(no-)?([a-z]+(?:-[a-z]+)*)\b", field, message)
 
 
 def form_fields(workspace: Workspace, settings: JobSettings) -> dict[str, Param]:

@@ -50,7 +50,9 @@ class WorkspaceOperator(BaseOperator):
 
     def __init__(self, *, root: Path, **settings: Any) -> None:
         retries: dict[str, Any] = {"retries": 4, "retry_delay": timedelta(seconds=10), "retry_exponential_backoff": 2}
-        super().__init__(**retries | {"retry_policy": OnlyTransient(root)} | settings)
+        retries["retry_policy"] = OnlyTransient(root)
+        chosen = settings.get("default_args") or {}  # by the user's DAG
+        super().__init__(**{name: value for name, value in retries.items() if name not in chosen} | settings)
         self.root = root
 
     def work(self, context: Context) -> str | None:

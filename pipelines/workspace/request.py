@@ -72,8 +72,9 @@ def make_request(
 
     own = [on_day(location, chosen.day) for location in settings.inputs]
     trial = settings.input_is_fixed and _places(locations) != _places(own)
-    if chosen.load and not given.get("load") and (trial or names_connection(chosen.load)):
-        if not trial:
+    spared = trial and chosen.table == settings.options.table
+    if chosen.load and not given.get("load") and (spared or names_connection(chosen.load)):
+        if not spared:
             log.warning("%s is not loaded: only Airflow knows its connection. Pass --load URL.", chosen.table)
         chosen = replace(chosen, load=None, table=None)
     if output is None and chosen.day and not trial:

@@ -95,6 +95,7 @@ def test_the_stored_table_is_loaded_by_no_trial_and_through_no_airflow_connectio
     configure('input = "in"\nload = "postgresql://127.0.0.1/shop"\ntable = "totals"')
     assert make_request(Workspace.find(), "even_odd").options.load
     assert not make_request(Workspace.find(), "even_odd", "other").options.load
+    assert make_request(Workspace.find(), "even_odd", "other", options={"table": "scratch"}).options.load
     configure('load = "warehouse"\ntable = "totals"')
     assert not make_request(Workspace.find(), "even_odd").options.load and "totals is not loaded" in caplog.text
 

@@ -2,6 +2,11 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
+
+import pipelines
+from pipelines.formats import registry
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -29,3 +34,29 @@ def test_each_guarantee_names_tests_that_exist():
     named = re.findall(r"`((?:\w+/)?\w+\.py)`", (ROOT / "docs/guarantees.md").read_text())
     assert named
     assert [name for name in named if not any((ROOT / "tests").rglob(name))] == []
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/input.md", "docs/lookups.md"])
+def test_commands_print_what_the_page_shows(command, page):
+    """`cat` shows a file, so it is written first."""
+    (block,) = re.findall(r"```console\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    steps = [step.partition("\n")[::2] for step in block.split("$ ")[1:]]
+    for line, shown in steps:
+        program, *words = shlex.split(line)
+        if program == "cat":
+            Path(*words).write_text(shown)
+        else:
+            status, printed, said = command(*words)
+            assert (said if status else printed) == shown
+    assert program == "tallyflow"
+
+
+def test_the_new_format_and_measure_of_the_architecture_page_work(monkeypatch, folder):
+    code = {"__name__": "example"}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL):
+        exec(block, code)
+    monkeypatch.setattr(registry, "FORMATS", (code["KeyValues"], *registry.FORMATS))
+    columns = {"shop": pipelines.Text(), "amount": pipelines.Number()}
+    job = pipelines.Job(name="j", columns=columns, key="shop", measures={"filled": code["Filled"]("amount")})
+    root = folder({"a.kv": "shop=North amount=5\nshop=North\namount=2 shop=South\n"})
+    assert pipelines.compute(job, root, cache=False).table.rows() == [("North", 0.5), ("South", 1)]

@@ -9,7 +9,7 @@ from pipelines.installation import PACKAGE
 # A module may import only from itself and from those before it.
 LAYERS = """
     limits errors installation expressions kernels model sources workspace values formats aggregate report sinks
-    execution sql stages api __init__ jobs starter airflow stack cli
+    execution sql stages api __init__ jobs airflow starter stack cli
 """.split()  # noqa: SIM905
 SOURCES = sorted(PACKAGE.rglob("*.py"))
 

@@ -6,6 +6,7 @@ Run it alone with `python -m benchmarks.scale [ROW ...]`.
 from __future__ import annotations
 
 import contextlib
+import filecmp
 import json
 import shutil
 import subprocess
@@ -48,7 +49,7 @@ class Work:
         rows, files = int(self.rows * SCALE), max(1, int(self.files * SCALE))
         folder = HOME / f"scale-{rows}-{self.title.replace(' ', '-').replace(',', '')}-{SEED}"
         if not folder.exists():
-            shutil.rmtree(unfinished := folder.with_name("scale-unfinished"), ignore_errors=True)
+            shutil.rmtree(unfinished := folder.with_name(f"{folder.name}-unfinished"), ignore_errors=True)
             unfinished.mkdir(parents=True)
             key, whole = self.key.replace("rows", str(rows)), unfinished / "0.csv"
             duckdb.sql(f"COPY (SELECT 'k' || ({key}) AS k, {self.value} AS v FROM range({rows}) t(n)) TO '{whole}'")
@@ -126,6 +127,8 @@ def _duckdb_seconds(work: Work, part: Path) -> float:
         query = f"SELECT k, {work.measures[1]} FROM {source} GROUP BY k ORDER BY k"
         database.sql(f"COPY ({query}) TO '{theirs}' (HEADER false, DELIMITER '\t')")
         seconds = time.perf_counter() - began
+    if filecmp.cmp(part, theirs, shallow=False):
+        return seconds
     with part.open("rb") as ours, theirs.open("rb") as right:
         for our_line, their_line in zip(ours, right, strict=True):
             if our_line != their_line and our_line != their_line.replace(b".0\t", b"\t"):

@@ -46,3 +46,18 @@ def run(
 ) -> Result:
     """`compute`, and publish the output folder with its report."""
     return stages.run(make_request(Workspace.find(), job, inputs, output, options, storage_options))
+
+
+def group(
+    inputs: Location | Iterable[Location],
+    *,
+    output: Location | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    **arguments: Any,
+) -> Result:
+    """`tallyflow group`, with its flags and options as arguments. Without `output` it writes nothing."""
+    from pipelines.sql.builder import flags_among, group_request
+
+    flags = flags_among(arguments)
+    request = group_request(inputs, output, arguments, storage_options, **flags)
+    return stages.run(request) if output is not None else stages.reduce(request, stages.ingest(request))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import polars as pl
 
-from pipelines.aggregate.groups import ByKeys, ByRecords, Grouping
+from pipelines.aggregate.groups import ByKeys, ByRecords, Grouping, hardly_repeat
 from pipelines.aggregate.partial import Partial, Piece, merge, slots_of
 from pipelines.expressions.decimals import scale_of
 from pipelines.expressions.trees import dtype_of, from_tree, tree
@@ -16,8 +16,6 @@ from pipelines.model.measures.vectors import Vector
 from pipelines.values.batch import Batch, DecimalColumn, DictionaryColumn, ScientificColumn, Values, as_series, narrowed
 from pipelines.values.evaluation import Evaluator, expression_failure
 
-# Keys hardly repeat if fewer than one in 64 of a piece's first records does.
-_TRIAL_RECORDS, _RARELY = 2**18, 64
 _MOST_GROUPS = 2**22
 _MOST_RECORDS = 2**29  # what the lanes of floats can take
 _LEAST_TO_COMPACT = 2**25
@@ -64,20 +62,14 @@ class Aggregator:
 
     def _number(self, keys: list[Vector], rows: int) -> Groups:
         grouping = self._grouping
-        is_full = grouping is not None and (grouping.size > _MOST_GROUPS or self._added > _MOST_RECORDS)
-        if is_full or (isinstance(grouping, ByKeys) and grouping.looks_up and self._hardly_repeats()):
-            grouping = ByRecords() if self._hardly_repeats() else None
+        if grouping is None or grouping.size > _MOST_GROUPS or self._added > _MOST_RECORDS:
             self._seal()
+            grouping = ByRecords() if hardly_repeat(keys, rows) else None
         while grouping is None or (numbers := grouping.number(keys, rows)) is None:
             self._seal()
             grouping = ByKeys(keys, grouping)
         self._grouping = grouping
         return Groups(numbers, grouping.size)
-
-    def _hardly_repeats(self) -> bool:
-        least = self._added - self._added // _RARELY
-        size = self._grouping.size if self._grouping else 0
-        return size > least > _TRIAL_RECORDS and np.count_nonzero(self._records) > least
 
     def _start_piece(self) -> None:
         self._records, self._added = np.zeros(0, np.int64), 0

@@ -15,6 +15,7 @@ _NULL_WORD = -(2**63)  # as a high word, it is beyond any 38 digits
 _WORD = pl.Series([2**64], dtype=pl.Int128)
 # Up to this many groups, each possible one has a number, and none is looked up.
 _DIRECT_GROUPS = 2**18
+_TRIAL_RECORDS, _FEW_REPEATS = 2**15, 2**6
 
 
 class _Coder(Protocol):
@@ -79,30 +80,33 @@ class _TextCoder(_PlainCoder):
 
 
 class _RangeCoder(_PlainCoder):
-    """For whole numbers, days or truths near those of the first batch, which are their own codes. 0 is null."""
+    """For whole numbers, days or truths near those of the first batch, which are their own codes. The last is null."""
 
     def __init__(self, key: Vector, least: int, most: int) -> None:
         super().__init__(key)
         spare = (most - least) // 4 + 2
-        self._below = -1 if 0 <= least <= spare else least - spare
-        self.size = most + spare - self._below
+        self._first = 0 if 0 <= least <= spare else least - spare
+        self._null = most + spare
+        self.size = self._null - self._first + 1
 
     def code(self, key: Vector) -> np.ndarray | None:
         ends = _ends(key) if self.has_form_of(key) else None
-        if ends is None or not self._below < ends[0] <= ends[1] < self._below + self.size:
+        if ends is None or not self._first <= ends[0] <= ends[1] < self._null:
             return None
-        words = key.values.to_physical().cast(pl.Int32).fill_null(self._below)
-        return words.to_numpy() - np.int32(self._below)
+        words = key.values.to_physical()
+        codes = (words.cast(pl.Int32).fill_null(self._null) if words.has_nulls() else words).to_numpy().astype(np.int32)
+        return codes - np.int32(self._first) if self._first else codes
 
     def decode(self, codes: np.ndarray) -> Vector:
-        return self._typed(pl.Series(codes + np.int64(self._below)), codes == 0)
+        return self._typed(pl.Series(codes + np.int64(self._first)), codes == self.size - 1)
 
 
 def _ends(key: Vector) -> tuple[int, int] | None:
     words = key.values.to_physical()
     if words.dtype not in (pl.Boolean, pl.Int8, pl.Int32, pl.Int64):
         return None
-    least, most = (int(end or 0) for end in (words.min(), words.max()))  # type: ignore[arg-type]
+    numbers = words.drop_nulls().to_numpy()
+    least, most = (int(numbers.min()), int(numbers.max())) if len(numbers) else (0, 0)
     return (least, most) if least > -(2**30) and most < 2**30 else None
 
 
@@ -207,6 +211,16 @@ class ByKeys:
             codes.append(last)
         columns = zip(self._coders, [groups, *codes[::-1]], strict=False)
         return [coder.decode(column.astype(np.int32)) for coder, column in columns]
+
+
+def hardly_repeat(keys: list[Vector], rows: int) -> bool:
+    """Whether looking these keys up would be wasted, since the first of them suggest many millions."""
+    if rows < _TRIAL_RECORDS:
+        return False
+    first = [key.take(np.arange(_TRIAL_RECORDS, dtype=np.uint32)) for key in keys]
+    trial = ByKeys(first)
+    numbers = trial.number(first, _TRIAL_RECORDS) if trial.looks_up else None
+    return numbers is not None and np.count_nonzero(np.bincount(numbers)) > _TRIAL_RECORDS - _FEW_REPEATS
 
 
 class ByRecords:

@@ -6,6 +6,8 @@ import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import polars as pl
+from dask.sizeof import sizeof
 from distributed import get_worker
 
 from pipelines.aggregate.aggregator import Aggregator
@@ -17,6 +19,7 @@ from pipelines.formats.account import Account
 from pipelines.formats.context import BlockContext, Span
 from pipelines.formats.plan import Plan
 from pipelines.formats.registry import read_block
+from pipelines.model.measures.vectors import size_of
 from pipelines.sources.block import Block
 
 PROGRESS_TOPIC = "tallyflow-progress"
@@ -25,18 +28,18 @@ COUNTING_BYTES = 2**25
 _COUNTING_BATCHES = 4
 _BEAT_SECONDS = 0.5
 
+# Dask spills by these.
+sizeof.register(Partial, lambda partial: partial.nbytes)
+sizeof.register(pl.DataFrame, lambda frame: sum(map(size_of, frame)))
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True)
 class Reading:
     """A block to read. Its partial goes into the cache's `entry`, if it has one and is within `allowance` bytes."""
 
     block: Block
     entry: str | None = None
     allowance: int = 0
-
-    def __dask_tokenize__(self) -> int:
-        """Spares Dask a walk through every file's fields. Tasks have unique names anyway."""
-        return id(self)
 
 
 @dataclass

@@ -22,7 +22,8 @@ from pipelines.aggregate.partial import Partial, merge
 from pipelines.aggregate.ranges import Sample, bounds_from, split
 from pipelines.execution.block_task import Outcome
 from pipelines.execution.planning import Capacity
-from pipelines.execution.tasks import Held, Tasks, bag_of, chained
+from pipelines.execution.steps import Packed, Step
+from pipelines.execution.tasks import Held, Tasks, bag_of, bag_with, chained
 from pipelines.model.job import Job
 
 T = TypeVar("T")
@@ -30,6 +31,7 @@ Pair = tuple[int, Partial]
 # Partials of up to this size in all are merged by one task, and the client finishes them.
 _FEW_BYTES = 2**24
 _LEAST_BUCKET_BYTES = 2**22
+_MOST_BUSY = 32  # buckets that are made only to keep threads busy; their square is tasks to schedule
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,11 @@ class Folder:
         capacity, reducer = self.capacity, self.job.reducer
         nbytes, rows = sum(one.receipt.nbytes for one in held), sum(one.receipt.rows for one in held)
         if nbytes <= min(_FEW_BYTES, capacity.bucket_bytes) and not reducer:
-            merged = self._merge([bag_of([chained([one.outcome for one in held])]).map(_in_one_bucket)])
+            outcomes = bag_of([chained([one.outcome for one in held])])
+            merged = self._merge([self.tasks.mapped(outcomes, "shuffle", _in_one_bucket)])
             held.clear()
             return OneBucket(self.tasks.gather(merged)[0][0])
-        busy = capacity.threads if reducer else min(capacity.threads, 1 + nbytes // _LEAST_BUCKET_BYTES)
+        busy = capacity.threads if reducer else min(capacity.threads, 1 + nbytes // _LEAST_BUCKET_BYTES, _MOST_BUSY)
         bounds = bounds_from(_samples(held), -(-nbytes // (capacity.bucket_bytes * busy)) * busy)
         bundles = bag_of([[chained(bundle)] for bundle in _bundles(held, min(capacity.bucket_bytes, nbytes // busy))])
         held.clear()
@@ -62,11 +65,11 @@ class Folder:
         slots = heavy_keys.value_slots(self.job)
         if not (heavy := heavy_keys.heavy_keys(_samples(held), self.capacity.key_bytes) if slots else []):
             return False
-        partials = bag_of([one.outcome for one in held]).map(_partial_of)
+        partials = self.tasks.mapped(bag_of([one.outcome for one in held]), "split", _partial_of)
         held.clear()
         for slot in slots:
             values = self.fold(self.changed(partials, heavy_keys.values_as_keys, heavy=heavy, slot=slot))
-            stand_in = bag_of([[heavy_keys.stand_in(self.job, heavy, slot, values)]])
+            stand_in = bag_with([heavy_keys.stand_in(self.job, heavy, slot, values)])
             held += self.tasks.received(self.tasks.outcomes(stand_in, "split", Outcome.of))
             del values
         held += self.changed(partials, heavy_keys.without_values, heavy=heavy, slots=slots)
@@ -78,7 +81,8 @@ class Folder:
 
     def _merge(self, buckets: list[db.Bag]) -> list[Future]:
         """Each bag holds the pairs of one bucket, since a `foldby` ends in a single task."""
-        folds = (self.tasks.mapped(pairs.foldby(itemgetter(0), _merge_pairs), "merge", _compacted) for pairs in buckets)
+        combine = Step("merge", Packed(_merge_pairs))
+        folds = (self.tasks.mapped(pairs.foldby(itemgetter(0), combine), "merge", _compacted) for pairs in buckets)
         return [merged for (merged,) in self.tasks.start(*folds)]
 
 

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pipelines.errors import InputError
 from pipelines.execution.block_task import PROGRESS_TOPIC, Reading, load_part, reduce_block
 from pipelines.execution.shelf import Shelf
-from pipelines.execution.tasks import Held, Started, Tasks, bag_of
+from pipelines.execution.tasks import Held, Started, Tasks, bag_with
 from pipelines.formats.plan import Plan
 
 _RECEIPTS_PER_THREAD = 4
@@ -26,10 +26,10 @@ class Reader:
 
     def load(self, parts: Sequence[str]) -> list[Started]:
         """Start to fetch some partials from the cache."""
-        return self._tasks.outcomes(bag_of([[part] for part in parts]), "reuse", load_part, shelf=self._shelf)
+        return self._tasks.outcomes(bag_with(parts), "reuse", load_part, shelf=self._shelf)
 
     def read(self, readings: Sequence[Reading], priority: int = 0) -> list[Started]:
-        blocks = bag_of([[reading] for reading in readings])
+        blocks = bag_with(readings)
         return self._tasks.outcomes(
             blocks, "read", reduce_block, priority, plan=self._plan, shelf=self._shelf, run=self._run
         )

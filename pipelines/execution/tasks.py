@@ -3,31 +3,20 @@
 from __future__ import annotations
 
 import functools
-import socket
 import uuid
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-import cloudpickle
 import dask.bag as db
-import polars as pl
 import toolz
 from dask.optimization import fuse
-from dask.sizeof import sizeof
 from distributed import Client, Future
 
-from pipelines.aggregate.partial import Partial
-from pipelines.errors import TallyflowError, printable
 from pipelines.execution.block_task import Outcome, Receipt
-from pipelines.execution.waiting import Watch, other_version
-from pipelines.installation import engine_version
-from pipelines.model.measures.vectors import size_of
-
-# Dask spills by these.
-sizeof.register(Partial, lambda partial: partial.nbytes)
-sizeof.register(pl.DataFrame, lambda frame: sum(map(size_of, frame)))
+from pipelines.execution.steps import Packed, Step
+from pipelines.execution.waiting import Watch
 
 _SMALL_BYTES = 2**16
 
@@ -44,32 +33,6 @@ class Held(NamedTuple):
     receipt: Receipt
 
 
-class _Step:
-    """A function for `Bag.map`, under the name that the dashboard shows.
-
-    It comes pickled, and only workers unpack it, so the scheduler needs none of a job file's imports.
-    """
-
-    def __init__(self, name: str) -> None:
-        self.__name__, self._version, self._token = name, engine_version(), uuid.uuid4().hex
-
-    def __call__(self, item: Any, function: bytes) -> Any:
-        if engine_version() != self._version:  # it has joined since the run began
-            raise other_version(f"on {socket.gethostname()}", engine_version(), self._version)
-        try:
-            return cloudpickle.loads(function)(item)
-        except MemoryError:
-            raise TallyflowError(f"a worker ran out of memory in {self.__name__}") from None
-        except Exception:
-            raise
-        except BaseException as problem:  # such as a panic in Rust, which Dask would take for the worker's end
-            cause = printable(str(problem)[:300])
-            raise TallyflowError(f"{self.__name__} failed with {type(problem).__name__}: {cause}") from None
-
-    def __dask_tokenize__(self) -> str:
-        return self._token
-
-
 class Tasks(Watch):
     """Starts one run's tasks. Each future is a partition of a bag."""
 
@@ -80,10 +43,10 @@ class Tasks(Watch):
 
     def mapped(self, bag: db.Bag, stage: str, function: Callable[..., Any], **settings: Any) -> db.Bag:
         """bag.map(function, **settings). A large function, as with lookup tables, goes to each worker only once."""
-        packed = cloudpickle.dumps(functools.partial(function, **settings))
-        if len(packed) > _SMALL_BYTES:
-            packed = self.client.submit(bytes, packed, key=f"{self._job}-plan-0{uuid.uuid4().hex}")
-        return bag.map(_Step(f"{self._job}-{stage}"), packed)
+        packed = Packed(functools.partial(function, **settings))
+        if len(packed.pickled) > _SMALL_BYTES:
+            packed = self.client.submit(toolz.identity, packed, key=f"{self._job}-plan-0{uuid.uuid4().hex}")
+        return bag.map(Step(f"{self._job}-{stage}"), packed)
 
     def start(self, *bags: db.Bag, priority: int = 0) -> list[list[Future]]:
         """Each bag's partitions. Dask's usual fusing of a chain of tasks would give it an unreadable name."""
@@ -117,6 +80,11 @@ def bag_of(partitions: Sequence[Any]) -> db.Bag:
     """Each partition is a list, or the future of one, or a task that gives one."""
     name = uuid.uuid4().hex
     return db.Bag({(name, at): (list, partition) for at, partition in enumerate(partitions)}, name, len(partitions))
+
+
+def bag_with(elements: Iterable[object]) -> db.Bag:
+    """A partition for each element."""
+    return bag_of([[Packed(element)] for element in elements])
 
 
 def chained(partitions: Sequence[Future]) -> tuple[Any, ...]:

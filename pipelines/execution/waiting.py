@@ -64,12 +64,20 @@ def workers_of(client: Client) -> Workers:
     return workers
 
 
+def _ask(client: Client, function: Callable[..., Any], **settings: Any) -> dict[str, Any]:
+    """Each worker's answer. One that is busy or gone is no reason to stop: Dask sees to it."""
+    try:
+        return client.run(function, callback_timeout=patience(), **settings)
+    except TimeoutError:
+        return {}
+
+
 def check_versions(client: Client) -> None:
     """Refuse workers whose Tallyflow is missing or different, before they fail in obscure ways."""
     if client.scheduler.address.startswith("inproc://"):
         return
     # The function travels by name. Its code would crash another version of Python.
-    for worker, found in client.run(engine_version, on_error="return", callback_timeout=patience()).items():
+    for worker, found in _ask(client, engine_version, on_error="return").items():
         if found != engine_version() and not isinstance(found, OSError):
             raise other_version(
                 worker, found if isinstance(found, str) else f"none that loads ({found})", engine_version()
@@ -109,8 +117,7 @@ class Watch:
         self._looked = time.monotonic()
         paused = [address for address, worker in workers.items() if worker["status"] == "paused"]
         if strained := [address for address, worker in workers.items() if address in paused or _is_overfull(worker)]:
-            answers = self._client.run(_spill_trouble, workers=strained, on_error="ignore", callback_timeout=patience())
-            for address, cause in answers.items():
+            for address, cause in _ask(self._client, _spill_trouble, workers=strained, on_error="ignore").items():
                 if cause:
                     raise TransientError(
                         f"the worker {address} is short of memory and cannot spill to {cause}. "

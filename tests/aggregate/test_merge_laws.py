@@ -219,14 +219,13 @@ def test_an_infinity_is_not_added_up():
 def test_long_runs_of_batches(keys, spread, monkeypatch):
     """They outgrow ranges of keys and piles of values, and keys that hardly repeat are no longer looked up."""
     monkeypatch.setattr(aggregating, "_MOST_GROUPS", 150_000)
-    monkeypatch.setattr(aggregating, "_TRIAL_RECORDS", 50_000)
     chance, rows = np.random.default_rng(keys), kept_values.LEAST_TO_THIN * 5 // 4 if keys < 1000 else 400_000
     frame = pl.DataFrame({"n": np.sort(chance.integers(0, keys, rows)), "on": chance.integers(0, 3, rows)})
     frame = frame.with_columns(x=chance.integers(-spread, spread, rows), k=pl.col("on").cast(str))
     measures = {name: KINDS[name]("x") for name in ("sum", "min", "median", "distinct")}
     job = Job(name="long", columns=COLUMNS, key=["n", "k"], measures=measures)
     aggregator = Aggregator(job)
-    for batch in frame.iter_slices(30_000):
+    for batch in frame.iter_slices(40_000):
         aggregator.add(Batch(len(batch), batch.to_dict()))
     partial = aggregator.partial().compacted()
     found = result_table(job, Options(), OneBucket(partial), Spool(2**20)).rows.collect()

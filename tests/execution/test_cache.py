@@ -14,6 +14,9 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 import pipelines
 from pipelines import Count, Job, Max, Median, Number, Sum, TallyflowError, Text
 from pipelines.execution import cache
+from pipelines.formats.lookups import make_plan
+from pipelines.model.options import Options
+from pipelines.sources.storage import Storage
 
 COLUMNS = {"name": Text(), "score": Number()}
 JOBS = [
@@ -171,3 +174,38 @@ def test_a_cache_that_cannot_be_written_costs_only_time(folder, caplog):
     settle()
     assert pipelines.compute("even_odd", source).table["sum"].to_list() == [3]
     assert "without the cache" in caplog.text
+
+
+def test_workers_that_see_another_folder_go_on_without_it(folder, entries, monkeypatch):
+    source = folder({"a": "1\n", "b": "3\n"})
+    settle()
+    pipelines.compute("even_odd", source)
+    Path("theirs").mkdir()
+    monkeypatch.setattr(cache, "Shelf", lambda location, *rest, real=cache.Shelf: real("theirs", *rest))
+    result = pipelines.compute("even_odd", source)
+    assert (result.table["sum"].to_list(), result.summary["reused"]["files"]) == ([4], 0)
+    assert "the workers cannot write to the cache" in result.summary["notes"][-1]
+    assert not os.listdir("theirs")
+
+
+def test_many_keys_are_kept_bucket_by_bucket(folder):
+    source = folder({f"{part}.csv": "".join(f"k{n},{part}\n" for n in range(3000)) for part in (1, 2)})
+    settle()
+    pipelines.compute("average", source, memory="4MB")
+    assert len(list(Path("cache").glob("*-run-*.part"))) > 1
+    (source / "6.csv").write_text("".join(f"k{n},6\n" for n in range(3000)))
+    result = pipelines.compute("average", source)
+    assert (result.table["mean"].to_list(), result.summary["reused"]["files"]) == ([3] * 3000, 2)
+
+
+def test_the_fingerprint_follows_every_field_that_records_meet():
+    def fingerprint(**fields):
+        job = Job(**{"name": "mine", "columns": COLUMNS, "measures": {"x": Sum("score")}} | fields)
+        return cache.fingerprint(make_plan(job, Options(), Storage()))
+
+    changes = [{}, {"key": "name"}, {"totals": "skip"}, {"label": "name"}, {"positional": False}]
+    changes += [{"columns": COLUMNS | {"score": Number(missing=[word])}} for word in "ab"]
+    # These differ only where an expression's own repr is cut short.
+    changes += [{"where": pl.col("name").is_in([*map(str, range(50)), word, *"xyz"])} for word in "ab"]
+    assert len({fingerprint(**change) for change in changes}) == len(changes)
+    assert fingerprint(name="other", finish=lambda table: table) == fingerprint()

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import pickle
 import shutil
 import signal
 import socket
@@ -15,7 +16,7 @@ from pathlib import Path
 import dask
 import psutil
 import pytest
-from distributed import Client, get_task_stream
+from distributed import Client, LocalCluster, get_task_stream, get_worker
 
 import pipelines
 from pipelines import Job, Sum, TallyflowError, stages
@@ -52,8 +53,9 @@ class Cluster(contextlib.ExitStack):
         self.address = json.loads(card.read_text())["address"]
         self.client = self.enter_context(Client(self.address, set_as_default=False))
 
-    def start_workers(self, count, **variables):
-        workers = [self.start("worker", self.address, "--nthreads=1", "--no-nanny", **variables) for _ in range(count)]
+    def start_workers(self, count, *flags, **variables):
+        words = ["worker", self.address, "--nthreads=1", "--no-nanny", "--local-directory=spill", *flags]
+        workers = [self.start(*words, **variables) for _ in range(count)]
         self.client.wait_for_workers(count, timeout=90)
         return workers
 
@@ -106,6 +108,7 @@ def test_two_workers_merge_many_keys_in_buckets(remote, folder, monkeypatch):
         f"average-{stage}" for stage in ("read", "account", "split", "shuffle", "merge", "write")
     }
     assert len({task["worker"] for task in stream.data}) == 2
+    assert not any("llvmlite" in library.path for library in psutil.Process(remote.scheduler.pid).memory_maps())
 
 
 def test_a_worker_killed_mid_run_changes_nothing(remote, thousand, tmp_path):
@@ -115,6 +118,108 @@ def test_a_worker_killed_mid_run_changes_nothing(remote, thousand, tmp_path):
         os.kill(stalled_worker(tmp_path), signal.SIGKILL)
     assert run.result().table.rows() == [("sum", 499_500)]
     assert run.result().summary["records"]["read"] == 1000
+
+
+@pytest.fixture
+def names(folder):
+    """20,000 names, each with the scores n and n + 2."""
+    return folder({f"{more}.csv": "".join(f"k{n},{n + more}\n" for n in range(20_000)) for more in (0, 2)})
+
+
+def assert_right_means(result):
+    assert result.table.select("name", "mean").rows() == sorted((f"k{n}", n + 1) for n in range(20_000))
+
+
+def test_a_worker_killed_during_the_merge_changes_nothing(remote, names, monkeypatch):
+    workers, merge = remote.start_workers(2), folding.Folder._merge
+
+    def merge_and_kill(folder, buckets):
+        merged = merge(folder, buckets)
+        until(lambda: any(future.done() for future in merged))
+        holder = next(iter(next(filter(None, remote.client.who_has(merged).values()))))
+        os.kill(remote.client.run(os.getpid, workers=[holder])[holder], signal.SIGKILL)
+        return merged
+
+    monkeypatch.setattr(folding.Folder, "_merge", merge_and_kill)
+    assert_right_means(pipelines.compute("average", names, scheduler=remote.address, memory="16MB", block_size="100KB"))
+    assert sum(worker.poll() is None for worker in workers) == 1
+
+
+def test_workers_spill_and_say_when_they_cannot(remote, names):
+    by_partials_alone = {f"DASK_DISTRIBUTED__WORKER__MEMORY__{step}": "False" for step in ("SPILL", "PAUSE")}
+    (worker,) = remote.start_workers(1, "--memory-limit=3MB", **by_partials_alone)
+    options = {"scheduler": remote.address, "cache": False, "block_size": "120KB"}
+    request, spilled = make_request(Workspace.find(), "average", names, options=options), []
+
+    def look(done, total):
+        if done == total:
+            spilled.extend(Path("spill").glob("*/*/storage/*"))
+            time.sleep(1.5)  # for the worker's next heartbeat
+
+    assert_right_means(stages.reduce(request, stages.ingest(request), look))
+    assert spilled[0].parent.parent.stat().st_mode & 0o077 == 0
+    until(lambda: not any(Path("spill").glob("*/*/storage/*")))
+
+    psutil.Process(worker.pid).rlimit(psutil.RLIMIT_FSIZE, (1000, 1000))
+    with pytest.raises(TransientError, match=r"cannot spill to .*spill.*: File too large"):
+        stages.reduce(request, stages.ingest(request), look)
+
+
+def test_a_worker_that_spilling_does_not_help(remote, thousand, impatient):
+    remote.start_workers(1, "--memory-limit=20MB")
+    until(lambda: [w["status"] for w in remote.client.scheduler_info()["workers"].values()] == ["paused"])
+    with pytest.raises(TransientError, match="out of memory for 2 s"):
+        pipelines.compute("even_odd", thousand, scheduler=remote.address, cache=False)
+
+
+@contextlib.contextmanager
+def in_threads(workers):
+    """Workers that start quickly, and still send each other bytes."""
+    network = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=workers, threads_per_worker=1, processes=False, silence_logs=50, **network) as threads:
+        yield threads
+
+
+def test_what_reaches_the_client_follows_the_result(folder, monkeypatch):
+    text, received, gather = "".join(f"name{n},{n}\n" for n in range(20_000)), [], Client.gather
+
+    def weighed(client, futures):
+        found = gather(client, futures)
+        received[-1] += len(pickle.dumps(found))
+        return found
+
+    monkeypatch.setattr(Client, "gather", weighed)
+    with in_threads(8) as eight:
+        for copies in (2, 16):
+            received.append(0)
+            source = folder({f"{n}.csv": f"{text}file{n},1\n" for n in range(copies)})
+            options = {"scheduler": eight.scheduler_address, "block_size": len(text) + 99, "cache": False}
+            assert pipelines.compute("average", source, **options).table["count"].max() == copies
+    assert received[1] < 3 * received[0]
+
+
+def test_workers_that_join_late_get_work(thousand, tmp_path):
+    def mapper(line):
+        (tmp_path / "begun").touch()
+        until((tmp_path / "joined").exists)
+        time.sleep(0.002)
+        yield get_worker().name, 1
+
+    job = Job(name="late", mapper=mapper, measures={"lines": Sum("value")})
+    with in_threads(1) as growing, ThreadPoolExecutor() as pool:
+        run = pool.submit(pipelines.compute, job, thousand, scheduler=growing.scheduler_address, block_size=200)
+        until((tmp_path / "begun").exists)
+        growing.scale(2)
+        growing.wait_for_workers(2)
+        (tmp_path / "joined").touch()
+        assert (len(run.result().table), run.result().table["lines"].sum()) == (2, 1000)
+
+
+def test_an_adaptive_cluster_that_starts_with_no_workers(thousand):
+    with in_threads(0) as adaptive:
+        adaptive.adapt(minimum=0, maximum=1, interval="100ms", wait_count=50)
+        result = pipelines.compute("even_odd", thousand, scheduler=adaptive.scheduler_address, cache=False)
+    assert result.table["sum"].sum() == 499_500
 
 
 def test_a_block_that_fails_when_read_again_fails_the_run(remote, folder):

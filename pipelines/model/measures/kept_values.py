@@ -26,7 +26,9 @@ class Chunk(NamedTuple):
     def nbytes(self) -> int:
         return sum(part.nbytes for part in self if part is not None)
 
-    def take(self, rows: np.ndarray, groups: np.ndarray) -> Chunk:
+    def take(self, rows: np.ndarray | None, groups: np.ndarray) -> Chunk:
+        if rows is None:
+            return self._replace(groups=groups)
         return Chunk(groups, self.values.take(rows).detached(), None if self.times is None else self.times.take(rows))
 
 

@@ -34,11 +34,13 @@ class Division:
     rows: list[np.ndarray]
     size: int
 
-    def of_members(self, numbers: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each part, where its groups stand in `numbers`, and their new numbers."""
+    def of_members(self, numbers: np.ndarray) -> list[tuple[np.ndarray | None, np.ndarray]]:
+        """For each part, where its groups stand in `numbers` (None for everywhere), and their new numbers."""
         parts, renumbered = np.full(self.size, len(self.rows), np.uint16), np.zeros(self.size, np.int32)
         for part, rows in enumerate(self.rows):
             parts[rows], renumbered[rows] = part, np.arange(len(rows), dtype=np.int32)
+        if len(self.rows) == 1 and parts.take(numbers).max(initial=0) == 0:
+            return [(None, renumbered.take(numbers))]
         members = Division.by(parts.take(numbers), len(self.rows)).rows
         return [(at, renumbered.take(numbers.take(at))) for at in members]
 
@@ -92,6 +94,6 @@ class Measure:
     def accepts(self, dtype: pl.DataType) -> bool:
         return dtype.is_numeric() or dtype in (pl.Boolean, pl.Duration)
 
-    def finish(self, records: np.ndarray, *states: Any, **_: Any) -> pl.Series:
+    def finish(self, records: np.ndarray, *states: Any) -> pl.Series:
         """A result for each group, from its count of records and the `states`."""
         raise NotImplementedError

@@ -21,6 +21,7 @@ from pipelines.model.measures.measure import Division, Groups, Measure
 from pipelines.model.measures.vectors import Vector, ranked, whole_digits
 
 _WORTH_THINNING = 2**12
+_TRIAL_ROWS = 2**14
 
 
 class Sorted(NamedTuple):
@@ -65,6 +66,13 @@ def _is_new(pairs: np.ndarray) -> np.ndarray:
     return is_new
 
 
+def _may_repeat(chunk: Chunk, size: int) -> bool:
+    """Among n of d different things there are about n * n / 2d repeats, so a sample spares a vain sort."""
+    rows = np.random.default_rng(0).choice(len(chunk.groups), _TRIAL_ROWS, replace=False, shuffle=False)
+    repeats = _TRIAL_ROWS - len(Sorted.of(chunk.take(rows, chunk.groups.take(rows)), size).counted().groups)
+    return 2 * repeats * len(chunk.groups) > _TRIAL_ROWS**2
+
+
 @dataclass
 class Occurrences(KeptValues):
     """Every value of each group, or a count of each different one where that is smaller."""
@@ -74,6 +82,9 @@ class Occurrences(KeptValues):
     unlisted: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def thinned(self, chunk: Chunk, size: int) -> Chunk:
+        if len(chunk.groups) > 4 * _TRIAL_ROWS and chunk.times is None and not _may_repeat(chunk, size):
+            self.repeats = False
+            return chunk
         counted = Sorted.of(chunk, size).counted()
         self.repeats = 2 * len(counted.groups) <= len(chunk.groups)
         return counted if self.repeats or chunk.times is not None else chunk

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -71,7 +72,7 @@ class Vector:
     def present(self) -> pl.Series | None:
         """Which rows have a value, or None if all do. Empty text and NaN are none."""
         values = self.values
-        if values.dtype == pl.String or values.dtype.is_float():
+        if values.dtype == pl.String or (values.dtype.is_float() and math.isnan(values.sum())):
             present = (values != "" if values.dtype == pl.String else values.is_not_nan()).fill_null(False)
         elif values.has_nulls():
             present = values.is_not_null()
@@ -176,9 +177,12 @@ def _by_sorting(values: pl.Series, places: int | None) -> Ranking:
 
 
 def _text_order(texts: pl.Series) -> pl.Series:
-    """texts.arg_sort(), several times as fast: the first 16 bytes that can differ are compared as a number."""
+    """texts.arg_sort(), several times as fast: the first bytes that can differ, and the length, become a number."""
     shared = len(os.path.commonprefix([str(texts.min()), str(texts.max())]).encode())  # noqa: RUF071
-    text = pl.col("text")
-    start = (text.cast(pl.Binary).bin.slice(shared, 16) + bytes(16)).bin.slice(0, 16)
-    number = start.bin.reinterpret(dtype=pl.UInt128, endianness="big").alias("number")
-    return texts.to_frame("text").select_seq(pl.arg_sort_by(number, text, multithreaded=False)).to_series()
+    lengths = texts.str.len_bytes()
+    start = (texts.cast(pl.Binary).bin.slice(shared, 15) + pl.Series([bytes(16)])).bin.slice(0, 16)
+    numbers = start.bin.reinterpret(dtype=pl.UInt128, endianness="big")
+    if not (lengths > shared + 15).any():
+        return (numbers | (lengths - shared).cast(pl.UInt128)).arg_sort()
+    both = pl.DataFrame({"number": numbers, "text": texts})
+    return both.select_seq(pl.arg_sort_by("number", "text", multithreaded=False)).to_series()

@@ -6,6 +6,7 @@ import contextlib
 import fcntl
 import http.client
 import json
+import random
 import shutil
 import signal
 import socket
@@ -73,8 +74,11 @@ def run_stack(workspace: Workspace, port: int, dashboard_port: int, memory: int 
 
 
 def free_port() -> int:
-    with socket.create_server((HOST, 0)) as server:
-        return server.getsockname()[1]
+    """Below the ports that the system hands out, one of which could be taken before our server has started."""
+    for port in random.SystemRandom().sample(range(20_000, 32_000), 100):
+        with contextlib.suppress(OSError), socket.create_server((HOST, port)):
+            return port
+    raise TallyflowError(f"cannot open any port on {HOST}")
 
 
 def _components(

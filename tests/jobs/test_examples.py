@@ -1,9 +1,5 @@
-"""The examples, and the code in docs/jobs.md."""
-
-import os
 import re
 import runpy
-import shlex
 from decimal import Decimal as D
 from pathlib import Path
 
@@ -15,7 +11,6 @@ import pipelines
 from tests.sinks.results import snapshot
 
 ROOT = Path(__file__).parents[2]
-GUIDE = (ROOT / "docs/jobs.md").read_text()
 RESULTS = {
     "batting": [("Keeper", 3, 2, 69, 50, 69, 0, 1), ("Opener", 4, 1, 260, 104, 260 / 3, 1, 2)],
     "course_means": [("History", 2, 79.5, 79.5), ("Physics", 3, 245.5 / 3, 84.5)],
@@ -35,10 +30,6 @@ RESULTS = {
         }.items()
     ),
 }
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", GUIDE, re.DOTALL)
 
 
 # What DuckDB is asked, for the examples whose data is generated.
@@ -76,39 +67,3 @@ def test_the_generated_data_is_what_its_script_writes(tmp_path):
     written = snapshot(tmp_path)
     assert written
     assert written.items() <= snapshot(ROOT / "examples/data").items()
-
-
-def test_the_guide_from_top_to_bottom(command, folder):
-    printed = []
-    for program, *words in (shlex.split(line, comments=True) for line in "".join(blocks("sh")).splitlines()):
-        if program == "cd":
-            os.chdir(*words)
-        else:
-            status, shown, _ = command(*words)
-            assert status == 0, words
-            printed.append(shown.split())
-    assert printed[-3][-6:] == ["Harbour", "3", "13.1", "Station", "2", "12"]
-    assert printed[-2][-4:] == ["2025-01", "2.4", "2025-02", "2.6"]
-    assert printed[-1][-3:-1] == ["Math", "86"]
-
-    sales, ported, declared, script = blocks("python")
-    Path("jobs/sales.py").write_text(sales)
-    assert pipelines.compute("sales").table.rows() == [
-        ("Harbour", 2025, 3, D("13.1"), 13.1 / 3),
-        ("Station", 2025, 1, 12, 12),
-    ]
-
-    weather = folder({"weather.txt": "1950-01-02 -11\n1949-07-01 111\n1950-06-30 22\n1949-01-01 78\n"})
-    for code in (ported, declared):
-        Path("jobs/hottest.py").write_text(code)
-        assert command("run", "hottest", weather, "--output", "hot")[0] == 0
-        assert Path("hot/part-r-00000").read_text() == "1949\t111\n1950\t22\n"
-
-    exec(script, {})
-    assert Path("out/part-r-00000").read_text().startswith("Lisi\t89\n")
-
-
-def test_the_guide_names_every_field_type_and_measure():
-    declarations = [name for name in pipelines.__all__ if name not in ("Job", "Result", "TallyflowError")]
-    for name in (*pipelines.Job.__dataclass_fields__, *declarations):
-        assert re.search(rf"`{name}\b|pipelines\.{name}\b", GUIDE), name

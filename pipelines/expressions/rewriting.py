@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import functools
 import json
-import math
 import operator
 from decimal import Decimal
 from typing import Any
@@ -58,7 +57,7 @@ def _rewrite(node: Node, schema: Schema) -> Node:
         return node
     if "Literal" in node:
         match node["Literal"]:
-            case {"Dyn": {"Float": float(number)}} if math.isfinite(number) and abs(number) < 1e30:
+            case {"Dyn": {"Float": float(number)}} if abs(number) < 1e30 and _places(number) <= DIGITS:
                 return tree(_decimal(number))
         return node
     # What is evaluated on a list's elements is no expression of the record.
@@ -88,6 +87,8 @@ def _rewrite(node: Node, schema: Schema) -> Node:
             return tree(_clipped(values, **ends))
         case {"Function": {"function": {"Round": {"decimals": places}} | {"Sql": {"Round": {"decimals": places}}}}}:
             return tree(_with_at_most(max(places, 0), from_tree(node), schema))
+    if name in ("And", "Or") and _may_fail(operands[1]) and dtype_of(values[0], schema) == pl.Boolean:
+        return tree(with_operands(node, [values[0], pl.when(values[0].ne_missing(name == "Or")).then(values[1])]))
     if name in ("Replace", "ReplaceStrict") and _is_exact(dtype_of(values[0], schema)):
         return tree(with_operands(node, _at_one_scale(values, 3 if name == "Replace" else 2, schema)))
     if name in ("Modulus", "FloorDivide") and any(dtype_of(value, schema).is_decimal() for value in values):
@@ -97,6 +98,15 @@ def _rewrite(node: Node, schema: Schema) -> Node:
     elif name == "StringExpr" and any(dtype_of(value, schema).is_decimal() for value in values):
         operands[:] = [tree(_as_text(value, schema)) for value in values]
     return node
+
+
+def _places(number: float) -> int:
+    return -int(Decimal(repr(number)).as_tuple().exponent)
+
+
+def _may_fail(node: Node) -> bool:
+    """Whether it has a conversion that stops the run. The left side of AND and OR guards those on the right."""
+    return any(part.get("options") == "Strict" or part.keys() & {"Strptime", "ReplaceStrict"} for part in walk(node))
 
 
 def _decimal(number: float) -> pl.Expr:

@@ -52,12 +52,14 @@ def lacks_value(columns: Columns, term: Term) -> pl.Expr:
     return value.is_null() | value.str.to_lowercase().is_in(columns.sample.missing_words)
 
 
-def choice(terms: Sequence[Term], choose: Callable[[list[pl.Expr]], pl.Expr]) -> Term:
+def choice(columns: Columns, terms: Sequence[Term], choose: Callable[[list[pl.Expr]], pl.Expr]) -> Term:
     """One of several values."""
     headings = tuple(heading for term in terms for heading in term.open)
     kind = common_kind(terms)
-    if headings:  # beside a day, a column may hold times
-        kind = {Kind.DATE: Kind.MOMENT, Kind.DAYS: Kind.NUMBER}.get(kind, kind) if kind else None
+    if kind == Kind.DAYS and headings:
+        kind = Kind.NUMBER
+    if kind == Kind.DATE and Kind.MOMENT in columns.found(terms):
+        kind = Kind.MOMENT
     if kind:
         return settled(kind, choose([term.read(Kind.DURATION if kind == Kind.DAYS else kind) for term in terms]))
     return Term(None, lambda wanted: choose([term.read(wanted) for term in terms]), headings)
@@ -66,7 +68,7 @@ def choice(terms: Sequence[Term], choose: Callable[[list[pl.Expr]], pl.Expr]) ->
 def extreme(columns: Columns, terms: Sequence[Term], choose: Callable[[list[pl.Expr]], pl.Expr]) -> Term:
     """GREATEST or LEAST."""
     kind = _shared_kind(columns, terms, True) or columns.ranked(terms)
-    kind = Kind.MOMENT if kind == Kind.DATE and any(term.open for term in terms) else kind
+    kind = Kind.MOMENT if kind == Kind.DATE and Kind.MOMENT in columns.found(terms) else kind
     return settled(kind, choose([term.read(kind) for term in terms]))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import re
 import unicodedata
 from decimal import Decimal
@@ -40,6 +41,8 @@ _SHORT_UNITS |= {"s": "second", "sec": "second", "ms": "millisecond", "us": "mic
 
 def number(text: str) -> Term:
     value = Decimal(text)
+    if not math.isfinite(float(value)):
+        raise UsageError(f"{text} is too large for a number")
     if len(f"{value:f}") > DIGITS:
         return settled(Kind.NUMBER, pl.lit(float(value)))
     is_small_and_whole = text.lstrip("-").isdigit() and abs(value) < 2**63

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import polars as pl
@@ -95,14 +95,19 @@ class Sample:
         return None
 
     def shows_offsets(self, heading: str) -> bool:
-        return self.shown_kind(heading) == Kind.MOMENT and any(map(_OFFSET.search, self._first_cells(heading)))
+        """Whether its first values are mostly times, some with an offset."""
+        if (dtype := self.stored_type(heading)) and dtype != pl.String:
+            return False
+        cells = self._first_cells(heading) or next(map(list, filter(len, self._values(heading))), [])
+        times = [cell for cell in cells if likeness.resembles(Timestamp(), cell, self.options)]
+        return 2 * len(times) > len(cells) and any(map(_OFFSET.search, times))
 
     def _first_cells(self, heading: str) -> list[str]:
         with contextlib.suppress(InputError):
             rows, wanted = iter(self.rows), plain_heading(heading)
-            for header in (list(map(plain_heading, row)) for row in rows):
-                if wanted in header:
-                    cells = (row[header.index(wanted)] for row in rows if len(row) == len(header))
+            for header in rows:
+                if wanted in (plain := list(map(plain_heading, header))):
+                    cells = (row[plain.index(wanted)] for row in rows if len(row) == len(header) and row != header)
                     return [cell for cell in cells if cell.lower() not in self.missing_words]
         return []
 
@@ -110,17 +115,20 @@ class Sample:
         """What a column's first values are. None is text with digits, such as 9 kg, which must not rank as text."""
         if (dtype := self.stored_type(heading)) and Kind.of(dtype) != Kind.TEXT:
             return {Kind.of(dtype)}
-        found: set[Kind | None] = set()
-        records, name = 0, str(self.beside.index(heading))
+        return set().union(*map(self._kinds_of, self._values(heading)))
+
+    def _values(self, heading: str) -> Iterator[pl.Series]:
+        """Some distinct values from each of the first batches."""
+        records, any_values, name = 0, False, str(self.beside.index(heading))
         for file in self._files[:_FILES]:
             context = BlockContext(self._text_plan, Block((file,)))
             with contextlib.suppress(InputError), contextlib.closing(read_block(context)) as batches:  # type: ignore[type-var]
                 for batch in batches:
-                    found |= self._kinds_of(as_series(batch.columns[name]))
-                    records += batch.rows
-                    if found and records >= _RECORDS:
-                        return found
-        return found
+                    cells = as_series(batch.columns[name]).unique(maintain_order=True).head(_VALUES)
+                    yield (cells := cells.filter(~cells.str.to_lowercase().is_in(self.missing_words)))
+                    records, any_values = records + batch.rows, any_values or len(cells) > 0
+                    if any_values and records >= _RECORDS:
+                        return
 
     @cached_property
     def _text_plan(self) -> Plan:
@@ -133,8 +141,6 @@ class Sample:
         def are(column: Column, mark: str = ".", order: str | None = None) -> pl.Series:
             return as_series(ColumnReader(column, self.options).read_series(cells, mark, order).values).is_not_null()
 
-        cells = cells.unique(maintain_order=True).head(_VALUES)
-        cells = cells.filter(~cells.str.to_lowercase().is_in(self.missing_words))
         numbers = are(Number()) | are(Number(), ",")
         dated = (are(Timestamp(), order="dmy") | are(Timestamp(), order="mdy")) & ~numbers
         durations, has_clock = are(Duration()), cells.str.contains(_CLOCK.pattern)

@@ -94,13 +94,15 @@ class Translator:
                     tests = [settled(Kind.TRUTH, compare("eq", self.term(node.this), test)) for test in tests]
                 default = node.args.get("default") or node.args.get("false") or exp.Null()
                 values = self._terms(*(branch.args["true"] for branch in branches), default)
-                return comparisons.choice(values, functools.partial(_first_true, [t.read(Kind.TRUTH) for t in tests]))
+                return comparisons.choice(
+                    columns, values, functools.partial(_first_true, [t.read(Kind.TRUTH) for t in tests])
+                )
             case exp.Nullif():
                 subject, unwanted = self._terms(node.this, node.expression)
                 is_wanted = compare("eq", subject, unwanted).ne_missing(True)
-                return comparisons.choice([subject], lambda values: pl.when(is_wanted).then(values[0]))
+                return comparisons.choice(columns, [subject], lambda values: pl.when(is_wanted).then(values[0]))
             case exp.Coalesce():
-                return comparisons.choice(self._terms(node.this, *node.expressions), pl.coalesce)
+                return comparisons.choice(columns, self._terms(node.this, *node.expressions), pl.coalesce)
             case exp.Greatest() | exp.Least():
                 extreme = pl.max_horizontal if isinstance(node, exp.Greatest) else pl.min_horizontal
                 return comparisons.extreme(columns, self._terms(node.this, *node.expressions), extreme)

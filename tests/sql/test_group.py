@@ -1,6 +1,7 @@
 import gzip
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal as D
+from fractions import Fraction
 from pathlib import Path
 
 import polars as pl
@@ -310,3 +311,85 @@ def test_a_heading_that_stands_twice_is_named_as_typed(folder, command):
     status, _, said = command("group", folder({"a.csv": "k,v,v\na,1,2\n"}), "--by", "k", "--sum", "v")
     assert status == 1
     assert "could each be the column 'v';" in said
+
+
+AMOUNTS = "kind,amount\nsale,250\nsale,150\nnote,see below\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "total"),
+    [
+        ({"sum": ["amount"], "where": ["kind = 'sale'"]}, 400),
+        ({"where": ["amount > 200", "kind = 'sale'"]}, 1),
+        ({"where": ["kind = 'note' OR amount > 200"]}, 2),
+        ({"sum": ["nullif(amount, 'see below')"]}, 400),
+        ({"sum": ["CASE kind WHEN 'note' THEN 1 ELSE amount END"]}, 401),
+        ({"sum": ["CASE WHEN kind = 'sale' THEN left(amount, 2) / 5 END"]}, 8),
+        ({"where": ["kind = 'sale' AND left(amount, 2) / 5 > 4"]}, 1),
+        ({"sum": ["try_cast(amount AS int)"]}, 400),
+    ],
+)
+def test_a_cell_is_bad_only_where_it_is_needed(table, flags, total):
+    assert table(AMOUNTS, **flags).item() == total
+
+
+@pytest.mark.parametrize("where", ["kind != 'x' AND amount > 0", "amount IS NULL OR amount > 0", "NOT amount > 0"])
+def test_a_needed_cell_is_still_bad(table, where):
+    with pytest.raises(pipelines.TallyflowError, match=r"orders.csv:4: amount 'see below'"):
+        table(AMOUNTS, where=[where])
+
+
+def test_a_cell_is_no_heading(table):
+    assert table("id,paid,note\n1,no,Not paid\n2,yes,id + 1\n", where=["NOT paid"], sum=["id + 1"]).item() == 2
+
+
+def test_percentiles(table):
+    found = table("ms\n" + "".join(f"{n}\n" for n in range(11)), percentile=["95:ms", "99.9:ms * 2 AS twice"])
+    assert found.to_dicts() == [{"ms_p95": D("9.5"), "twice_p99.9": D("19.98")}]
+    for wrong in ("ms", "101:ms", "95:"):
+        with pytest.raises(UsageError, match="such as 95:ms"):
+            table("ms\n1\n", percentile=[wrong])
+
+
+def test_durations_add_up(table):
+    text = "who,hours\na,26:30:00\na,1:15:00\na,\n"
+    found = table(text, sum=["hours", "epoch(hours) / 3600"], max=["hours"])
+    assert found.rows() == [(timedelta(hours=27.75), 27.75, timedelta(hours=26.5))]
+
+
+def test_times_with_offsets_are_instants_that_keep_their_own_hours(table):
+    text = "at\n2026-03-01T12:00:00+05:00\n2026-03-01T07:00:00Z\n2026-03-01T06:30:00-01:00\n"
+    assert table(text, distinct=["at"], max=["at"]).rows() == [(2, datetime(2026, 3, 1, 7, 30, tzinfo=UTC))]
+    assert table(text, by=["hour(at)"]).rows() == [(6, 1), (7, 1), (12, 1)]
+    assert table(text, by=["hour(at)"], options={"timezone": "Asia/Tokyo"}).rows() == [(16, 3)]
+
+
+def test_days_stay_whole_when_the_clocks_change(table):
+    assert table("a,b\n2026-03-28,2026-03-30\n", sum=["b - a"], options={"timezone": "Europe/Berlin"}).item() == 2
+
+
+@pytest.mark.parametrize("block_size", [None, "2KB"])
+def test_floats_of_every_size(table, block_size):
+    cells = [1e-45, 5.551115123125783e-17, 1500000.25, 0.1 + 0.2] * 100 + [1e22]
+    found = table("x\n" + "".join(f"{x}\n" for x in cells), sum=["x", "x * 1e-50"], options={"block_size": block_size})
+    assert found.row(0) == (float(sum(Fraction(repr(x)) for x in cells)), pytest.approx(sum(cells) * 1e-50, 1e-14, 0))
+
+
+def test_a_typed_file_settles_open_types(table, tmp_path):
+    stored = {"n": [10, 9], "day": [date(2026, 3, 1)] * 2, "user": [{"plan": "pro", "seats": 2}] * 2}
+    pl.DataFrame(stored).write_parquet(tmp_path / "a.parquet")
+    typed = {"a.parquet": (tmp_path / "a.parquet").read_bytes()}
+    found = table(typed, by=["n", "day", "upper(user.plan)"], sum=["user.seats * n"], where=["n = '9'"])
+    assert found.rows() == [(9, date(2026, 3, 1), "PRO", 18)]
+    assert table(typed | {"b.csv": "n\n009\n"}, by=["n"]).rows() == [("009", 1), ("10", 1), ("9", 1)]
+
+
+def test_paths_folders_and_lookups_are_columns(table, folder):
+    files = {"year=2025/a.csv": "shop,n\nA,1\n", "year=2026/b.csv": "shop,n\nA,2\nB,3\n"}
+    shops = folder({"shops.csv": "shop,Sales Area,opened\nA,North,2020-01-05\nB,South,2021-03-01\n"}) / "shops.csv"
+    flags = {"by": ["path", "lower(Sales Area)"], "max": ["opened"], "where": ["year > n + 2023"]}
+    assert table(files, **flags, options={"lookup": f"{shops} ON shop"}).rows() == [
+        ("year=2025/a.csv", "north", date(2020, 1, 5)),
+        ("year=2026/b.csv", "north", date(2020, 1, 5)),
+    ]
+    assert table("path\n/home\n", by=["path", "upper(path)"]).rows() == [("/home", "/HOME", 1)]

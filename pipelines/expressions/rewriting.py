@@ -181,13 +181,14 @@ def _arithmetic(name: str, values: list[pl.Expr], schema: Schema) -> pl.Expr | N
 def _quotient(dividend: pl.Expr, divisor: pl.Expr, has_places: bool) -> pl.Expr:
     """A float, or null for a division by zero."""
     # Polars multiplies by a constant's reciprocal, which makes 49 / 49 less than 1. So it is given a column.
-    column = divisor.cast(pl.Float64) + dividend.is_null().cast(pl.Float64)
+    zeros = dividend.is_null().cast(pl.Float64)
+    column = divisor.cast(pl.Float64) + zeros
     quotient = dividend.cast(pl.Float64) / pl.when(divisor != 0).then(column)
     if not has_places:
         return quotient
     # As floats, 0.3 / 0.1 is 2.9999999999999996. Within the error of the two casts, take the round number.
     size = quotient.abs()
-    unit = pl.when(size < 1e3).then(1e9).when(size < 1e9).then(1e3).otherwise(1.0)
+    unit = pl.when(size < 1e3).then(1e9).when(size < 1e9).then(1e3).otherwise(1.0) + zeros
     rounded = (quotient * unit).round() / unit
     return pl.when((rounded - quotient).abs() < size * 5e-16).then(rounded).otherwise(quotient)
 

@@ -18,7 +18,7 @@ NOT_A_NUMBER, TWO_WAYS, SEVERAL, THOUSANDS_POINTS, DECIMAL_COMMA, TOO_LONG, BEYO
 
 _PLUS, _MINUS, _ZERO, _POINT, _COMMA, _APOSTROPHE, _OPEN, _CLOSE, _DOLLAR, _E, _CAPITAL_A = b"+-0.,'()$eA"
 # What may stand for `mark` beside a point or a comma; `values/decimal_marks.py` explains the digits.
-NO_MARK, _MARK_OR_SEPARATOR = 0, ord("1")
+_NO_MARK, _MARK_OR_SEPARATOR, _POINT_ASSUMED = b"\x0012"
 _NO_BREAK, _NARROW, _THIN, _BAHT = (int.from_bytes(mark.encode(), "little") for mark in "\xa0\u202f\u2009฿")
 _LEAST_POWER, _GREATEST_POWER = -324, 309  # of a float
 
@@ -115,13 +115,13 @@ def _judge(mark: int, marks: int, first: int, last: int, may_group: bool, whole_
         return SEVERAL, False
     if marks == 1 and last != SPACE:
         if may_group:  # 1,234 or 1.234
-            known = mark in (_POINT, _COMMA)
-            return TWO_WAYS * (not known and (mark != NO_MARK or last == _COMMA)), not known or last == mark
-        wrong = last == _COMMA and mark == _POINT
+            known, assumed = mark in (_POINT, _COMMA), last == _POINT and mark in (_NO_MARK, _POINT_ASSUMED)
+            return TWO_WAYS * (not known and not assumed), not known or last == mark
+        wrong = last == _COMMA and mark in (_POINT, _POINT_ASSUMED)
         return wrong * (DECIMAL_COMMA if whole_runs else NOT_A_NUMBER), True
     if not may_group or (last == SPACE and first != SPACE):
         return NOT_A_NUMBER, False
-    return THOUSANDS_POINTS * (first == _POINT and mark == _POINT), last != first
+    return THOUSANDS_POINTS * (first == _POINT and mark in (_POINT, _POINT_ASSUMED)), last != first
 
 
 @inline

@@ -19,6 +19,7 @@ from pipelines.model.columns import EPOCH_FORMATS, Boolean, Column, Dated, Durat
 from pipelines.model.options import Options
 from pipelines.values import numbers, times
 from pipelines.values.batch import Converted, DecimalColumn, DictionaryColumn, as_series, nulled
+from pipelines.values.decimal_marks import POINT_ASSUMED
 from pipelines.values.text import TRUTHS, as_text, clean_text, quoted, utf8
 
 __all__ = ["UNCOMPUTED", "Cells", "ColumnReader", "Converted", "decoded"]
@@ -135,7 +136,8 @@ class ColumnReader:
         """`mark` and `order` are the file's decimal mark and date order. `plain` is given if already converted."""
         column = self._column
         if isinstance(column, Number):
-            plain = plain or self._converter.convert(*cells[:3], [cells.field], mark)[0]
+            plain_mark = "." if mark == POINT_ASSUMED else mark
+            plain = plain or self._converter.convert(*cells[:3], [cells.field], plain_mark)[0]
             return self._read_numbers(column, cells, ord(mark or "\0"), plain)
         if self._epochs:
             return self._from_epochs(self._epochs.read(cells, "."))
@@ -169,7 +171,7 @@ class ColumnReader:
             return self._as_times(*times.typed(series), None)
         if isinstance(column, Duration) and dtype in (pl.Time, pl.Duration):
             return self._as_times(series.cast(column.dtype).to_physical(), None, None)
-        return self.read(Cells.of(series), mark or self._stated_mark, order=order)
+        return self.read(Cells.of(series), mark or self._stated_mark or POINT_ASSUMED, order=order)
 
     def absent(self, rows: int) -> Converted:
         """The column in a file that lacks it."""

@@ -5,3 +5,5 @@
 EITHER_MARK = "0"
 # The same, where a comma might also stand between two numbers, so that even 1,234,567 is unclear.
 MARK_OR_SEPARATOR = "1"
+# For text in a typed file, JSON or a log, whose first rows prove nothing. 1.234 has decimals, so 12,5 cannot.
+POINT_ASSUMED = "2"

@@ -75,7 +75,8 @@ def test_every_function_that_the_page_lists_is_known(folder):
     calls = {
         "()": "pi now",
         "": "current_date",
-        "(a, a)": "coalesce ifnull nullif greatest least pow atan2 left right substr strpos contains starts_with ends_with",
+        "(a, a)": "coalesce ifnull nullif greatest least pow atan2",
+        "(a, a || a)": "left right substr strpos contains starts_with ends_with",
         "(a, a, a)": "if make_date",
         "(a, '%Y')": "strftime strptime regexp_matches regexp_full_match regexp_extract",
         "(a, 'x', 'y')": "replace regexp_replace",

@@ -60,6 +60,12 @@ def test_arithmetic_is_exact_on_both_sides_of_64_bits(digits):
             assert found == list(map(formula, xs, ys))
 
 
+def test_a_quotient_with_few_places_is_the_nearest_float():
+    cells = [str(D(cents) / 100) for cents in range(23_000, 25_000)]
+    assert evaluate(a / 2, Number(), a=cells) == [float(D(cell) / 2) for cell in cells]
+    assert evaluate(a / 0.1, Number(), a=cells) == [float(D(cell) * 10) for cell in cells]
+
+
 def test_decimals_stay_exact_beside_floats():
     assert evaluate((a * 3).round(2), Number(), a=["0.335", "1.2e-45", "1e30"]) == [D("1.00"), 0, 3 * 10**30]
 

@@ -43,7 +43,7 @@ def read(cells, column=None, mark=".", **options):
         ("1,234,567", None, "1234567"),
         ("1.234", None, "1.234"),
         ("1.234", ",", "1234"),
-        ("0,123", None, "0.123"),
+        ("0,123", ",", "0.123"),
         ("1,5e3", ",", "1500"),
         ("0e999", ".", "0"),
         ("-" + "9" * 38, ".", "-" + "9" * 38),
@@ -145,5 +145,8 @@ def test_a_reader_frees_its_dictionary_without_waiting_for_the_collector():
 
 
 def test_the_decimal_option_reaches_text_in_typed_files_and_nothing_else():
+    point, *commas = read(pa.array(["1.234", "0,5", "1,234", "1.234,5"]), mark=None)
+    assert point == D("1.234")
+    assert all("--decimal comma" in reason for reason in commas)
     assert read(pa.array(["1.234", "0,5"]), mark=None, decimal="comma") == [1234, D("0.5")]
     assert read(pa.array([D("1.500")], pa.decimal256(50, 3)), mark=None, decimal="comma") == [D("1.5")]

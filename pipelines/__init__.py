@@ -1,6 +1,6 @@
 """Tallyflow adds up files by key, exactly. This is the whole public API."""
 
-from pipelines.api import cluster, compute, run
+from pipelines.api import cluster, compute, group, run
 from pipelines.errors import TallyflowError
 from pipelines.model.columns import Boolean, Date, Duration, Number, Text, Timestamp, Whole
 from pipelines.model.job import Job
@@ -31,5 +31,6 @@ __all__ = [
     "Whole",
     "cluster",
     "compute",
+    "group",
     "run",
 ]

@@ -8,7 +8,7 @@ from pipelines.cli.run import add_run_arguments, given_options, run_and_show
 from pipelines.cli.standard_input import standard_input
 from pipelines.model.measures import BY_FLAG
 
-_EPILOG = """X is a column or an expression in DuckDB's SQL, and `file` is the file's name. Repeat any flag that takes X.
+_EPILOG = """X is a column or an SQL expression, and `file` is the file's name. Repeat any flag that takes X.
 For example: tallyflow group sales/ --by Shop --sum "Price * Qty AS revenue" --where "Day >= '2025-03-01'" """
 
 

@@ -165,6 +165,8 @@ def _read(text: np.ndarray, at: int, end: int, mark: int) -> tuple[int, int, int
     exponent = exponent + zeros if count else 0
     if count > DIGITS or not _LEAST_POWER < exponent + count <= _GREATEST_POWER:
         return TOO_LONG if count > DIGITS else BEYOND_FLOATS, 0, 0, 0, 0
+    while exponent > 0 and count + exponent <= 18:  # 100 keeps the scale of the whole numbers around it
+        low, count, exponent = 10 * low, count + 1, exponent - 1
     if negative:
         low, high = add_with_carry(~low, ~high, 1, 0)
     return 0, low, high, exponent, currency

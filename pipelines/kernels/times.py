@@ -115,7 +115,7 @@ def _spelt_date(text: np.ndarray, at: int, end: int, order: int) -> tuple[int, i
     dotted = text[u(at)] == _POINT  # then the day comes first everywhere
     at, second, second_size = _part(text, _past_gap(text, at, end), end)
     at, third, third_size = _part(text, _past_gap(text, at, end), end)
-    if third_size != 4 and text[u(at)] == _COLON:  # Mar 1 09:00:00 has no year
+    if third_size != 4 and at < end and text[u(at)] == _COLON:  # Mar 1 09:00:00 has no year
         return _FAILED, 0, 0, 0, False
     at += 3 * (load_word(text, at) & 0xFFFFFF == _DAY_SIGN)
     if first_size == 4:

@@ -13,6 +13,8 @@ from pipelines.expressions.decimals import as_decimal
 from pipelines.values.text import as_text, quoted
 
 _INT64 = 2**63
+# What a kernel found in some cells: a row for each finding. The first is 0 for a value, and else says what is wrong.
+Found = np.ndarray | list[np.ndarray]
 
 
 class CodeBook(Protocol):

@@ -18,7 +18,7 @@ from pipelines.kernels.plain_numbers import NumberConverter, PlainNumbers
 from pipelines.model.columns import EPOCH_FORMATS, Boolean, Column, Dated, Duration, Number, Typed
 from pipelines.model.options import Options
 from pipelines.values import numbers, times
-from pipelines.values.batch import Converted, DecimalColumn, DictionaryColumn, as_series, nulled
+from pipelines.values.batch import Converted, DecimalColumn, DictionaryColumn, Found, as_series, nulled
 from pipelines.values.decimal_marks import POINT_ASSUMED
 from pipelines.values.text import TRUTHS, as_text, clean_text, quoted, utf8
 
@@ -29,6 +29,7 @@ UNCOMPUTED = "#UNCOMPUTED!"  # what a sheet gives for a formula with no stored v
 # Cells may all differ, as ids do. Past either bound a dictionary starts afresh.
 DICTIONARY_ENTRIES = 2**21
 _DICTIONARY_BYTES = 2**27
+_FEW_ENTRIES = 2**14
 
 
 class Cells(NamedTuple):
@@ -42,12 +43,14 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, series: pl.Series) -> Cells:
-        strings = as_text(series).fill_null("")
-        joined = strings.str.join("\n").cast(pl.Binary).item()
-        cuts = np.full(len(strings) + 1, MARGIN - 1, np.int32)
-        cuts[1:] += (strings.str.len_bytes() + 1).cum_sum().to_numpy().view(np.int32)
+        strings = pl.col("cell").fill_null("")
+        parts = pl.DataFrame({"cell": as_text(series)}).select_seq(
+            joined=strings.str.join("\n").cast(pl.Binary), ends=(strings.str.len_bytes() + 1).cum_sum().implode()
+        )
+        joined, cuts = parts["joined"].item(), np.full(len(series) + 1, MARGIN - 1, np.int32)
+        cuts[1:] += parts["ends"].item().to_numpy().view(np.int32)
         text = np.frombuffer(bytes(MARGIN) + joined + bytes(MARGIN), np.uint8)
-        return cls(text, cuts, np.arange(len(strings), dtype=np.int32), 0)
+        return cls(text, cuts, np.arange(len(series), dtype=np.int32), 0)
 
 
 def decoded(text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[pl.Series, pl.Series]:
@@ -126,8 +129,10 @@ class ColumnReader:
         self._dictionaries: dict[tuple[bool, int], Dictionary] = {}
         self._converter = NumberConverter()
         self._places = 0  # seldom shrinks, so that a column's type seldom changes
+        self._all_odd = False  # as 12* and DNB are, which spares the kernel's first try
         self._last_entries: tuple[Any, Converted] | None = None
         is_epoch = isinstance(column, Dated) and column.format in EPOCH_FORMATS
+        self._no_values = [] if is_epoch else _no_values(self._column)
         self._epochs = ColumnReader(Number(missing=column.missing), options) if is_epoch else None  # type: ignore[attr-defined]
 
     def read(
@@ -190,12 +195,10 @@ class ColumnReader:
             found, reasons = self._parse_all(cells._replace(records=cells.records.take(others)), mark)
             self.currencies |= numbers.currencies_in(found).difference(column.symbols)
             spelt, places = numbers.digits_of(found), places.astype(np.int16)
-            places[others] = -found[spelt_numbers.EXPONENT]
-            if len(others) < len(digits):
-                spelt = digits.cast(spelt.dtype).scatter(others, spelt)
-                if reasons is not None:
-                    reasons = pl.repeat(None, len(digits), dtype=pl.String, eager=True).scatter(others, reasons)
-            digits = spelt
+            # A cell with no value must not make the others change their scale.
+            places[others] = np.where(found[spelt_numbers.FAULT], self._places, -found[spelt_numbers.EXPONENT])
+            reasons = _spread(reasons, others, len(digits))
+            digits = spelt if len(others) == len(digits) else digits.cast(spelt.dtype).scatter(others, spelt)
         values = numbers.at_one_scale(digits, places, self._places)
         if isinstance(values, DecimalColumn) and not column.dtype.is_integer():
             self._places = values.places or 0
@@ -219,33 +222,23 @@ class ColumnReader:
         zone = self._column.zone if isinstance(self._column, Dated) else None
         return Converted.of(times.as_column(self._column.dtype, wall, offsets, zone), reasons, wall.is_null())
 
-    @functools.cached_property
-    def _no_values(self) -> list[Any]:
-        """The words for "no value" that would read as values, such as -999 or 9999-12-31."""
-        column = self._column
-        if not isinstance(column, Number | Dated | Duration) or not column.missing or self._epochs:
-            return []
-        words = Cells.of(pl.Series(list(column.missing)))
-        if isinstance(column, Number):
-            found = _parse(self._column, words, ord("."))
-            pairs = zip(numbers.digits_of(found), found[spelt_numbers.EXPONENT], strict=True)
-            return [Decimal(f"{Decimal(f'{digits}e{power}'):f}") for digits, power in pairs if digits is not None]
-        style = times.ORDERS[column.order] if isinstance(column, Dated) else time_kernel.DURATIONS
-        return times.written(_parse(self._column, words, style))[0].drop_nulls().to_list()
-
-    def _parse_all(self, cells: Cells, style: int) -> tuple[np.ndarray, pl.Series | None]:
+    def _parse_all(self, cells: Cells, style: int) -> tuple[Found, pl.Series | None]:
         """`_parse`, with a second try at each distinct cell that fails, and the reasons of those that fail again."""
-        found = _parse(self._column, cells, style)
-        odd = np.flatnonzero(found[0] != 0)
-        if not len(odd):
-            return found, None
-        dictionary = self._dictionary(cells.quoting, style)
-        codes = dictionary.code(cells._replace(records=cells.records.take(odd)))
-        for row, entries in zip(found, dictionary.entries, strict=False):
-            row[odd] = entries.to_numpy().take(codes)
-        if (reasons := dictionary.reasons(codes)) is None:
-            return found, None
-        return found, pl.repeat(None, found.shape[1], dtype=pl.String, eager=True).scatter(odd, reasons)
+        dictionary, count = self._dictionary(cells.quoting, style), len(cells.records)
+        if not self._all_odd:
+            found = _parse(self._column, cells, style)
+            odd = np.flatnonzero(found[0] != 0)
+            if not len(odd):
+                return found, None
+            if len(odd) < count:
+                codes = dictionary.code(cells._replace(records=cells.records.take(odd)))
+                for row, entries in zip(found, dictionary.entries, strict=False):
+                    row[odd] = entries.to_numpy().take(codes)
+                return found, _spread(dictionary.reasons(codes), odd, count)
+        codes = dictionary.code(cells)
+        self._all_odd = dictionary.size < _FEW_ENTRIES
+        findings = dictionary.entries.get_columns()[:-1]
+        return [entries.to_numpy().take(codes) for entries in findings], dictionary.reasons(codes)
 
     def _dictionary(self, quoting: bool, style: int) -> Dictionary:
         dictionary = self._dictionaries.get((quoting, style))
@@ -255,6 +248,25 @@ class ColumnReader:
             )  # a method would make a cycle, and hold memory
             dictionary = self._dictionaries[quoting, style] = Dictionary(read, quoting, self._encoding)
         return dictionary
+
+
+def _spread(reasons: pl.Series | None, rows: np.ndarray, count: int) -> pl.Series | None:
+    """The reasons for some rows, among `count`."""
+    return None if reasons is None else pl.repeat(None, count, dtype=pl.String, eager=True).scatter(rows, reasons)
+
+
+@functools.lru_cache(256)
+def _no_values(column: Column) -> list[Any]:
+    """The words for "no value" that would read as values, such as -999 or 9999-12-31."""
+    if not isinstance(column, Number | Dated | Duration) or not column.missing:
+        return []
+    words = Cells.of(pl.Series(list(column.missing)))
+    if isinstance(column, Number):
+        found = _parse(column, words, ord("."))
+        pairs = zip(numbers.digits_of(found), found[spelt_numbers.EXPONENT], strict=True)
+        return [Decimal(f"{Decimal(f'{digits}e{power}'):f}") for digits, power in pairs if digits is not None]
+    style = times.ORDERS[column.order] if isinstance(column, Dated) else time_kernel.DURATIONS
+    return times.written(_parse(column, words, style))[0].drop_nulls().to_list()
 
 
 def _parse(column: Column, cells: Cells, style: int) -> np.ndarray:
@@ -271,17 +283,26 @@ def _parse(column: Column, cells: Cells, style: int) -> np.ndarray:
 
 def _read_distinct(column: Column, style: int, cells: pl.Series) -> pl.DataFrame:
     if not isinstance(column, Typed):
-        return pl.DataFrame({"value": cells, "reason": pl.repeat(None, len(cells), dtype=pl.String, eager=True)})
-    tidy = numbers.tidied(cells, column) if isinstance(column, Number) else cells
-    missing = cells.str.to_lowercase().is_in(column.missing_words) | tidy.str.to_lowercase().is_in(column.missing_words)
-    complaints = (
-        numbers.COMPLAINTS if isinstance(column, Number) else {1: f"is not {column.noun}", 2: times.NEEDS_ORDER}
-    )
+        return pl.DataFrame({"value": cells, "reason": cells.clear(len(cells))})
+    tidy = cells.to_frame("cell").select_seq(_tidied(column)).to_series()
     if isinstance(column, Boolean):
         truths = tidy.str.to_lowercase().str.strip_suffix(".0").replace_strict(TRUTHS, default=None)
-        entries, faults = pl.DataFrame({"value": truths.set(missing, None)}), truths.is_null().cast(pl.Int64)
+        entries, faults = pl.DataFrame({"value": truths}), truths.is_null().cast(pl.Int64)
     else:
-        entries = pl.DataFrame(_parse(column, Cells.of(tidy.set(missing, "")), style), orient="col")
+        entries = pl.DataFrame(_parse(column, Cells.of(tidy), style), orient="col")
         faults = entries.to_series()
-    complaint = pl.lit(faults).replace_strict(complaints, default=None, return_dtype=pl.String)
-    return entries.with_columns(reason=pl.when(~missing).then(quoted(pl.lit(cells)) + " " + complaint))
+    reasons = cells.clear(len(cells)).alias("reason")
+    if (bad := (faults != 0) & tidy.is_not_null()).any():
+        of_times = {time_kernel.NOT_A_TIME: f"is not {column.noun}", time_kernel.NEEDS_ORDER: times.NEEDS_ORDER}
+        complaint = faults.replace_strict(numbers.COMPLAINTS if isinstance(column, Number) else of_times, default="")
+        reasons = pl.select(reason=pl.when(bad).then(quoted(pl.lit(cells)) + " " + complaint)).to_series()
+    return entries.hstack([reasons])
+
+
+@functools.lru_cache(256)
+def _tidied(column: Typed) -> pl.Expr:
+    """A `cell` for a second try, or null if it says "no value"."""
+    cell = pl.col("cell")
+    tidy = numbers.tidied(cell, column) if isinstance(column, Number) else cell
+    missing = (one.str.to_lowercase().is_in(column.missing_words) for one in (cell, tidy))
+    return pl.when(~pl.any_horizontal(missing)).then(tidy)

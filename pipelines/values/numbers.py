@@ -14,7 +14,16 @@ from pipelines.expressions.decimals import scale_of
 from pipelines.kernels import spelt_numbers as spelt
 from pipelines.limits import DIGITS
 from pipelines.model.columns import Number, Whole
-from pipelines.values.batch import Converted, DecimalColumn, ScientificColumn, as_series, magnitude, narrowed, nulled
+from pipelines.values.batch import (
+    Converted,
+    DecimalColumn,
+    Found,
+    ScientificColumn,
+    as_series,
+    magnitude,
+    narrowed,
+    nulled,
+)
 
 Numbers = DecimalColumn | ScientificColumn | pl.Series  # the last for floats
 
@@ -33,7 +42,7 @@ _LOOK_ALIKES = dict(zip("０１２３４５６７８９＋－−．，’＄￥�
 _POWERS = pl.Series([10**power for power in range(DIGITS + 1)], dtype=pl.Int128)
 
 
-def tidied(cells: pl.Series, column: Number) -> pl.Series:
+def tidied(cells: pl.Expr, column: Number) -> pl.Expr:
     """Without the column's symbols, and in the characters that the kernel knows."""
     if column.symbols:
         cells = cells.str.replace_all(column.symbol_pattern, "${1}").str.strip_chars()
@@ -41,7 +50,7 @@ def tidied(cells: pl.Series, column: Number) -> pl.Series:
     return cells.str.replace_many(_LOOK_ALIKES).str.replace(r"^\p{Sc}\s*([-–—])$|^([-–—])\s*\p{Sc}$", "${1}${2}")
 
 
-def digits_of(found: np.ndarray) -> pl.Series:
+def digits_of(found: Found) -> pl.Series:
     """The digits in the kernel's output; null for a cell with a fault."""
     lows, highs = found[spelt.LOW], found[spelt.HIGH]
     digits = pl.Series(lows)
@@ -51,7 +60,7 @@ def digits_of(found: np.ndarray) -> pl.Series:
     return nulled(digits, np.flatnonzero(found[spelt.FAULT] != 0))
 
 
-def currencies_in(found: np.ndarray) -> set[str]:
+def currencies_in(found: Found) -> set[str]:
     packed = found[spelt.CURRENCY]
     greatest = packed.max(initial=0)
     signs = [greatest] if ((packed == greatest) | (packed == 0)).all() else np.unique(packed)

@@ -12,7 +12,7 @@ import polars as pl
 from pipelines.expressions.times import strptime
 from pipelines.kernels import times as kernel
 from pipelines.model.columns import Date
-from pipelines.values.batch import TimeColumn, Values, nulled
+from pipelines.values.batch import Found, TimeColumn, Values, nulled
 
 ORDERS = {None: kernel.ANY_ORDER, "dmy": kernel.DAY_FIRST, "mdy": kernel.MONTH_FIRST}
 NEEDS_ORDER = "needs the order of day and month: pass --date-order dmy or mdy, or use Date(order=...)"
@@ -47,7 +47,7 @@ def by_pattern(cells: pl.Series, pattern: str) -> np.ndarray:
     return found
 
 
-def written(found: np.ndarray) -> tuple[pl.Series, pl.Series | None]:
+def written(found: Found) -> tuple[pl.Series, pl.Series | None]:
     """The kernel's output as microseconds as written, and their offsets if any has one."""
     wall = nulled(pl.Series(found[kernel.MICROSECONDS]), np.flatnonzero(found[kernel.FAULT] != 0))
     lacking = found[kernel.OFFSET] == kernel.NO_OFFSET

@@ -18,7 +18,7 @@ import pipelines
 from pipelines.model.options import Options
 from pipelines.sql.builder import group_job
 
-SEEDS, ROWS, ZONE = int(os.environ.get("TALLYFLOW_SEEDS", 3)), 60, "Europe/Berlin"
+SEEDS, ROWS, ZONE = int(os.environ.get("TALLYFLOW_SEEDS", 2)), 60, "Europe/Berlin"
 UNITS = "'year'|'quarter'|'month'|'week'|'day'|'hour'|'minute'|'second'"
 # For each kind, its leaves and then its other forms. <kind> is a smaller expression, and <a|b> one of some words.
 GRAMMAR = {

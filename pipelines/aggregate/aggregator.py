@@ -23,6 +23,11 @@ _NO_VALUES = Vector(pl.Series(dtype=pl.Int64))
 
 
 class Aggregator:
+    # The piece that is being filled.
+    _records: np.ndarray
+    _states: list[State]
+    _added: int
+
     def __init__(self, job: Job) -> None:
         self._job, self._slots = job, slots_of(job)
         self._where = Evaluator([job.filter])

@@ -220,7 +220,7 @@ def hardly_repeat(keys: list[Vector], rows: int) -> bool:
     first = [key.take(np.arange(_TRIAL_RECORDS, dtype=np.uint32)) for key in keys]
     trial = ByKeys(first)
     numbers = trial.number(first, _TRIAL_RECORDS) if trial.looks_up else None
-    return numbers is not None and np.count_nonzero(np.bincount(numbers)) > _TRIAL_RECORDS - _FEW_REPEATS
+    return numbers is not None and int(np.count_nonzero(np.bincount(numbers))) > _TRIAL_RECORDS - _FEW_REPEATS
 
 
 class ByRecords:

@@ -85,7 +85,7 @@ def stand_in(job: Job, heavy: Heavy, slot: int, values: Buckets) -> Partial:
     positions, reached = np.array(sorted(wanted), np.int64), np.append(0, sizes[:, 1].sum(axis=1).cumsum())
     if not len(positions):
         return Partial()
-    found = []
+    found: list[pl.Series] = []
     for bucket in np.unique(holders := np.searchsorted(reached, positions, side="right") - 1):
         pick = functools.partial(_values_at, positions=positions[holders == bucket] - reached[bucket])
         found += values.only(bucket).each(pick)

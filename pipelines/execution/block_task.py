@@ -14,7 +14,7 @@ from pipelines.aggregate.aggregator import Aggregator
 from pipelines.aggregate.partial import Partial
 from pipelines.aggregate.ranges import Sample, samples_of
 from pipelines.errors import TallyflowError, TransientError
-from pipelines.execution.shelf import Shelf
+from pipelines.execution.shelf import Shelf, has_writer
 from pipelines.formats.account import Account
 from pipelines.formats.context import BlockContext, Span
 from pipelines.formats.plan import Plan
@@ -54,6 +54,7 @@ class Receipt:
     complete: bool = True
     part: str | None = None  # its name in the cache
     cache_failed: bool = False
+    has_writer: bool = False  # so no entry may cover its files
 
     @property
     def nbytes(self) -> int:
@@ -80,19 +81,16 @@ def reduce_block(reading: Reading, plan: Plan, shelf: Shelf | None, run: str) ->
             next_beat = time.monotonic() + _BEAT_SECONDS
 
     context.beat = beat
+    is_open = bool(reading.entry) and any(map(has_writer, reading.block.files))
     try:
         partial, failure = _added_up(context), None
     except TallyflowError as problem:
         partial, failure = None, problem.with_traceback(None)
     outcome = Outcome.of(partial or Partial())
     receipt = outcome.receipt
-    receipt.account, receipt.span, receipt.failure, receipt.complete = (
-        context.account,
-        context.span,
-        failure,
-        bool(partial),
-    )
-    if partial and shelf and reading.entry and receipt.nbytes <= reading.allowance:
+    receipt.account, receipt.span, receipt.has_writer = context.account, context.span, is_open
+    receipt.failure, receipt.complete = failure, partial is not None
+    if partial and shelf and reading.entry and not is_open and receipt.nbytes <= reading.allowance:
         receipt.part = shelf.store(partial, reading.entry)
         receipt.cache_failed = receipt.part is None
     return outcome

@@ -48,7 +48,10 @@ _companions: weakref.WeakKeyDictionary[Client, Callable[[], Client]] = weakref.W
 def scratch_folder() -> str | None:
     """Where large things wait on disk: Dask's own setting, or else the system's temporary folder."""
     if folder := dask.config.get("temporary-directory", None):
-        os.makedirs(folder, exist_ok=True)
+        try:
+            os.makedirs(folder, exist_ok=True)
+        except OSError as problem:
+            raise UsageError(f"cannot use Dask's temporary directory {folder}: {problem.strerror}") from None
     return folder
 
 

@@ -32,7 +32,7 @@ class Collector:
         self._reader = Reader(tasks, plan, capacity.threads, cache.shelf if cache else None)
         self.account, self.held = Account(), list[Held]()
         self.reused: set[SourceFile] = set()
-        self.entries_reused = 0
+        self._entries_reused = 0
         self.cache_failed = False  # on some worker
 
     def collect(self, files: list[SourceFile], entries: list[Entry], progress: Callable[[int, int], None]) -> None:
@@ -45,6 +45,14 @@ class Collector:
         if readings:
             total = sum(reading.block.size for reading in readings)
             self._enter(self._reader.aligned(readings, started, lambda done: progress(done, total)), len(readings))
+
+    def is_worth_keeping(self, files: list[SourceFile]) -> bool:
+        """Whether the whole run should get an entry of its own."""
+        receipts = [held.receipt for held in self.held]
+        if len(files) == 1 or (self._entries_reused == 1 and len(self.reused) == len(files)):
+            return False
+        is_modest = sum(receipt.nbytes for receipt in receipts) <= caching.MOST_BYTES // 4
+        return is_modest and not any(receipt.cache_failed or receipt.has_writer for receipt in receipts)
 
     def _readings(self, files: list[SourceFile], all_files: list[SourceFile]) -> list[Reading]:
         if not files:
@@ -70,7 +78,7 @@ class Collector:
                 self.account.add(entry.account, self._plan.options)
                 self.held += parts
                 self.reused.update(entry.files)
-                self.entries_reused += 1
+                self._entries_reused += 1
         return lost
 
     def _enter(self, outcomes: Iterator[tuple[Reading, Held]], count: int) -> None:

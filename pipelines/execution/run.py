@@ -16,7 +16,6 @@ from pipelines.aggregate.similar_keys import settle_spellings
 from pipelines.aggregate.spool import Spool
 from pipelines.aggregate.table import check_order, result_table
 from pipelines.errors import InputError
-from pipelines.execution import cache as caching
 from pipelines.execution import cluster, waiting
 from pipelines.execution.cache import Cache, Entry, fingerprint
 from pipelines.execution.collecting import Collector, uncovered
@@ -41,6 +40,7 @@ def reduce_manifest(request: Request, manifest: Manifest, progress: Callable[[in
     plan_fingerprint = fingerprint(plan) if options.cache else None
     cache = Cache(request.cache, plan, plan_fingerprint) if plan_fingerprint else None
     plan = replace(plan, options=replace(plan.options, cache=cache is not None))
+    scratch = cluster.scratch_folder()
 
     with contextlib.ExitStack() as stack:
         if cache:
@@ -56,14 +56,13 @@ def reduce_manifest(request: Request, manifest: Manifest, progress: Callable[[in
         account = collector.account
         _check(account, manifest, options)
 
-        is_modest = sum(held.receipt.nbytes for held in collector.held) <= caching.MOST_BYTES // 4
+        is_worth_keeping = collector.is_worth_keeping(manifest.files)
         folder = Folder(tasks, job, capacity)
         has_stand_ins = folder.lighten(collector.held)
         buckets = folder.fold(collector.held)
-        is_new = collector.entries_reused != 1 or len(collector.reused) < len(manifest.files)
-        if cache and len(manifest.files) > 1 and is_new and is_modest and not (has_stand_ins or collector.cache_failed):
+        if cache and is_worth_keeping and not has_stand_ins:
             _keep_whole_run(cache, manifest, account, buckets)
-        spool = Spool(min(capacity.result_bytes, cluster.default_memory() // 5), cluster.scratch_folder())
+        spool = Spool(min(capacity.result_bytes, cluster.default_memory() // 5), scratch)
         buckets, notes, merged = settle_spellings(job, buckets, spool.fresh())
         table = result_table(job, options, buckets, spool)
 

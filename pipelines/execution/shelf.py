@@ -5,7 +5,10 @@ Nothing is pickled, so whoever can write to a shared cache cannot run code throu
 
 from __future__ import annotations
 
+import fcntl
 import io
+import signal
+import sys
 import uuid
 import zipfile
 from dataclasses import dataclass
@@ -18,9 +21,26 @@ import polars as pl
 from pipelines.aggregate.partial import Partial, Piece
 from pipelines.model.measures.measure import State
 from pipelines.model.measures.vectors import Vector
+from pipelines.sources.manifest import SourceFile
 from pipelines.sources.storage import Storage
 
 _LAYOUT = "layout.msgpack"
+
+
+def has_writer(file: SourceFile) -> bool:
+    """Whether a program has a local file open for writing. Through a memory map, it can leave the times unchanged.
+
+    Linux tells by refusing a lease, which is given back at once.
+    """
+    if file.store or sys.platform != "linux":
+        return False
+    try:
+        with open(file.path, "rb", buffering=0) as opened:
+            fcntl.fcntl(opened, fcntl.F_SETSIG, signal.SIGURG)  # a writer's arrival would otherwise end this process
+            fcntl.fcntl(opened, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except OSError as refusal:
+        return isinstance(refusal, BlockingIOError)
+    return False
 
 
 @dataclass(frozen=True)
@@ -69,7 +89,7 @@ class Shelf:
         try:
             system, folder = self.storage.locate(self.location)
             with zipfile.ZipFile(io.BytesIO(system.cat_file(f"{folder}/{name}"))) as archive:
-                pieces = msgspec.msgpack.decode(archive.read(_LAYOUT), type=list[layout], dec_hook=column)  # type: ignore[valid-type]
+                pieces = msgspec.msgpack.decode(archive.read(_LAYOUT), type=list[layout], dec_hook=column)
         except Exception:
             return None
         return Partial([Piece(keys, records, list(states)) for keys, records, states in pieces])

@@ -34,10 +34,10 @@ class Step:
     def __call__(self, *arguments: Any) -> Any:
         if engine_version() != self._version:  # this worker has joined since the run began
             raise other_version(f"on {socket.gethostname()}", engine_version(), self._version)
-        parts = (*arguments, self._function) if self._function else arguments
+        parts: tuple[Any, ...] = (*arguments, self._function) if self._function else arguments
         try:
-            *items, function = (cloudpickle.loads(part.pickled) if type(part) is Packed else part for part in parts)
-            return function(*items)
+            items: list[Any] = [cloudpickle.loads(part.pickled) if type(part) is Packed else part for part in parts]
+            return items[-1](*items[:-1])
         except MemoryError:
             raise TallyflowError(f"a worker ran out of memory in {self.__name__}") from None
         except Exception:

@@ -43,7 +43,7 @@ class Tasks(Watch):
 
     def mapped(self, bag: db.Bag, stage: str, function: Callable[..., Any], **settings: Any) -> db.Bag:
         """bag.map(function, **settings). A large function, as with lookup tables, goes to each worker only once."""
-        packed = Packed(functools.partial(function, **settings))
+        packed: Packed | Future = Packed(functools.partial(function, **settings))
         if len(packed.pickled) > _SMALL_BYTES:
             packed = self.client.submit(toolz.identity, packed, key=f"{self._job}-plan-0{uuid.uuid4().hex}")
         return bag.map(Step(f"{self._job}-{stage}"), packed)

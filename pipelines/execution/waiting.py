@@ -12,8 +12,9 @@ from typing import Any
 
 import dask
 from distributed import Client, Future, KilledWorker, Worker, wait
+from polars.exceptions import PanicException
 
-from pipelines.errors import TransientError, UsageError
+from pipelines.errors import TallyflowError, TransientError, UsageError, printable
 from pipelines.installation import engine_version
 
 _TICK_SECONDS = 0.5
@@ -43,6 +44,8 @@ def trouble(client: Client) -> Iterator[None]:
     except (OSError, CancelledError, TimeoutError) as problem:
         cause = "the connection broke" if isinstance(problem, CancelledError) else str(problem) or "it does not answer"
         raise TransientError(f"lost the Dask cluster at {address}: {cause}") from None
+    except PanicException as problem:  # in a step that the client does itself
+        raise TallyflowError(f"Polars failed with a panic: {printable(str(problem)[:300])}") from None
     except Exception:
         if client.status == "running":
             raise

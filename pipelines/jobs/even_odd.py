@@ -2,8 +2,6 @@ import polars as pl
 
 from pipelines import Count, Job, Sum, Whole
 
-is_odd = pl.col("number").cast(pl.Int8, wrap_numerical=True) & 1  # the lowest byte is enough
-
 
 def name_the_parities(table: pl.DataFrame) -> pl.DataFrame:
     names = pl.when(pl.col("parity") == 1).then(pl.lit("odd")).otherwise(pl.lit("even"))
@@ -14,7 +12,7 @@ job = Job(
     name="even_odd",
     description="The sum of the even numbers and the sum of the odd ones",
     columns={"number": Whole(aliases=["Numbers", "Value", "N"])},
-    key=is_odd.alias("parity"),
+    key=(pl.col("number") % 2).alias("parity"),
     measures={"sum": Sum("number"), "count": Count("number")},
     finish=name_the_parities,
     part=["parity", "sum"],

@@ -3,7 +3,8 @@
 import math
 import random
 import statistics
-from datetime import date
+from collections import Counter
+from datetime import date, timedelta
 from decimal import Decimal
 from fractions import Fraction
 
@@ -193,3 +194,25 @@ def test_an_exception_inside_an_expression_is_the_jobs_failure(folder, error):
     for measures in ({"sum": Sum(failing("n"))}, {"sum": Sum("n"), "ratio": failing("sum")}):
         with pytest.raises(InputError, match=f"{error.__name__}: '?no rate"):
             compute(folder, "1\n", {"n": Whole()}, measures=measures)
+
+
+@pytest.mark.parametrize("key", [[], ["k"]])
+def test_a_filter_that_leaves_no_record(folder, key):
+    measures = {name: make("v", where=None) for name, (make, _) in ORACLES.items()}
+    table = compute(folder, "a,1\n", {"k": Text(), "v": Number()}, where=pl.col("v") > 1, key=key, measures=measures)
+    assert table.rows() == ([] if key else [(0, 0, *[None] * (len(ORACLES) - 2))])
+
+
+@pytest.mark.parametrize("block_size", [None, 20])
+@pytest.mark.parametrize("divisor", [2, 3, 128, 256])
+def test_remainders_of_whole_numbers(folder, divisor, block_size):
+    numbers = [-(2**70) - 1, -257, -3, -2, 0, 1, 127, 255, 2**63 + 5]
+    text = "".join(f"{number}\n" for number in numbers)
+    table = compute(folder, text, {"n": Whole()}, block_size, key=pl.col("n") % divisor, measures={"all": Count()})
+    assert table.rows() == sorted(Counter(number % divisor for number in numbers).items())
+
+
+def test_durations_give_durations(folder):
+    measures = {"sum": Sum("d"), "mean": Mean("d"), "median": Median("d"), "most": Max("d"), "spread": Stdev("d")}
+    table = compute(folder, "1:00:00\n2:00:00\n3:00:00\n", {"d": pipelines.Duration()}, measures=measures)
+    assert table.rows() == [tuple(timedelta(hours=hours) for hours in (6, 2, 2, 3, 1))]

@@ -1,3 +1,4 @@
+import mmap
 import os
 import shutil
 import tempfile
@@ -209,3 +210,14 @@ def test_the_fingerprint_follows_every_field_that_records_meet():
     changes += [{"where": pl.col("name").is_in([*map(str, range(50)), word, *"xyz"])} for word in "ab"]
     assert len({fingerprint(**change) for change in changes}) == len(changes)
     assert fingerprint(name="other", finish=lambda table: table) == fingerprint()
+
+
+def test_an_edit_through_a_memory_map_is_seen(folder):
+    source = folder({"a": "1\n", "b": "2\n"})
+    with (source / "a").open("r+b") as file:
+        mapped = mmap.mmap(file.fileno(), 0)
+    with mapped:
+        for digit in "357":
+            mapped[0] = ord(digit)
+            settle()
+            assert pipelines.compute("even_odd", source).table["sum"].to_list() == [2, int(digit)]

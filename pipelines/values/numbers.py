@@ -12,6 +12,7 @@ import polars as pl
 from pipelines.errors import TooManyDigitsError
 from pipelines.expressions.decimals import scale_of
 from pipelines.kernels import spelt_numbers as spelt
+from pipelines.kernels.numbers import PLAIN_DIGITS
 from pipelines.limits import DIGITS
 from pipelines.model.columns import Number, Whole
 from pipelines.values.batch import (
@@ -81,6 +82,8 @@ def typed(series: pl.Series) -> Numbers:
         series = series.cast(pl.String)
     if series.dtype in (pl.String, pl.Float16, pl.Float64):
         return series.cast(pl.Float64).fill_nan(None)
+    if isinstance(series.dtype, pl.Decimal) and (series.dtype.precision or DIGITS) <= PLAIN_DIGITS:
+        return DecimalColumn(series.to_physical().cast(pl.Int64, wrap_numerical=True), series.dtype.scale)
     return DecimalColumn(narrowed(series.to_physical()), scale_of(series.dtype))
 
 

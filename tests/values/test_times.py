@@ -8,9 +8,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from pipelines import Date, Duration, Timestamp
+from pipelines import Date, Duration, Number, Timestamp
 from pipelines.model.options import Options
 from pipelines.values import likeness
+from pipelines.values.batch import as_series
+from pipelines.values.cells import Cells, ColumnReader
 from pipelines.values.times import proven_date_order
 from tests.values.test_numbers import read
 
@@ -106,3 +108,22 @@ def test_other_spellings_and_typed_columns(column, cells, wanted):
 def test_dates_prove_their_order(cells, order):
     assert proven_date_order(cells) == order
     assert "--date-order" in read(pl.Series(["01/03/2026"]), Date())[0]
+
+
+@pytest.mark.parametrize("column", [Timestamp(order="dmy"), Duration(), Number()], ids=repr)
+def test_a_damaged_cell_reads_the_same_whatever_follows_it(column):
+    chance = random.Random(4)
+    whole = ["2026-03-01T09:05:00.25+02:00", "Mon, 1st March 26 9:05 pm GMT-5", "2026年3月1日"]
+    whole += ["26:30:00", "(€1 234.5e3)"]
+    cells = []
+    for cell in chance.choices(whole, k=3000):
+        at, cut = chance.randrange(len(cell)), chance.randint(1, len(cell))
+        cells.append((cell[:at] + chance.choice(["", *"09:-., $z"]) + cell[at + 1 :])[:cut])
+    plain, found = Cells.of(pl.Series(cells)), []
+    for separator in "\n0:m":
+        text = plain.text.copy()
+        text[plain.cuts] = ord(separator)
+        values, reasons, _ = ColumnReader(column, Options()).read(plain._replace(text=text), ".")
+        found.append((as_series(values).to_physical().to_list(), reasons.to_list()))
+    assert 0 < found[0][1].count(None) < len(cells)
+    assert found == found[:1] * 4

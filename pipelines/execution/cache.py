@@ -134,7 +134,7 @@ class Cache:
         if not self._begun and not self._dropped:
             return
         entries: dict[tuple[int, str], dict[str, int]] = defaultdict(dict)
-        for file, size in self._listing(sizes=True).items():
+        for file, size in self._listing().items():
             if name := _NAME.fullmatch(file):
                 if name["entry"] in self._dropped or (name["entry"] in self._begun and file not in self._kept):
                     self._remove([file])
@@ -156,11 +156,19 @@ class Cache:
                 log.warning(f"Going on without the cache: {problem}")
             self._usable = False
 
-    def _listing(self, sizes: bool = False) -> dict[str, int]:
-        listed = []
+    def _listing(self) -> dict[str, int]:
+        """Each file's size."""
         with self._tolerant(), contextlib.suppress(FileNotFoundError):
-            listed = self._system.ls(self._folder, detail=sizes)
-        return {os.path.basename(f["name"] if sizes else f): f["size"] if sizes else 0 for f in listed}
+            if is_url(self._location):
+                return {
+                    os.path.basename(file["name"]): file["size"] for file in self._system.ls(self._folder, detail=True)
+                }
+            sizes = {}
+            for file in os.scandir(self._folder):  # fsspec takes ten times as long, and a rerun would feel it
+                with contextlib.suppress(FileNotFoundError):
+                    sizes[file.name] = file.stat().st_size
+            return sizes
+        return {}
 
     def _marker(self) -> str:
         if markers := [name for name in self._listed if name.startswith(_MARKER)]:

@@ -29,7 +29,7 @@ from pipelines.model.job import Job
 T = TypeVar("T")
 Pair = tuple[int, Partial]
 # Partials of up to this size in all are merged by one task, and the client finishes them.
-_FEW_BYTES = 2**24
+_FEW_BYTES = 2**25
 _LEAST_BUCKET_BYTES = 2**22
 _MOST_BUSY = 32  # buckets that are made only to keep threads busy; their square is tasks to schedule
 

@@ -1,4 +1,4 @@
-"""The cache as workers see it: a folder of partials. Each is a zip file of Arrow columns, and of how they fit together.
+"""The cache as workers see it: a folder of partials, each in MessagePack after a checksum.
 
 Nothing is pickled, so whoever can write to a shared cache cannot run code through it.
 """
@@ -6,11 +6,11 @@ Nothing is pickled, so whoever can write to a shared cache cannot run code throu
 from __future__ import annotations
 
 import fcntl
-import io
+import functools
 import signal
 import sys
 import uuid
-import zipfile
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,8 +23,6 @@ from pipelines.model.measures.measure import State
 from pipelines.model.measures.vectors import Vector
 from pipelines.sources.manifest import SourceFile
 from pipelines.sources.storage import Storage
-
-_LAYOUT = "layout.msgpack"
 
 
 def has_writer(file: SourceFile) -> bool:
@@ -54,42 +52,48 @@ class Shelf:
 
     def store(self, partial: Partial, entry: str) -> str | None:
         """The name of the new file, or None if it cannot be written."""
-        name, columns = f"{entry}.{uuid.uuid4().hex[:12]}.part", list[pl.Series]()
-
-        def column(item: Any) -> Any:
-            if isinstance(item, Vector):
-                return column(item.values), item.codes, item.places
-            columns.append(pl.Series(item))
-            return len(columns) - 1
-
-        layout = msgspec.msgpack.encode([(p.keys, p.records, p.states) for p in partial.pieces], enc_hook=column)
+        name = f"{entry}.{uuid.uuid4().hex[:12]}.part"
+        content = msgspec.msgpack.encode([(p.keys, p.records, p.states) for p in partial.pieces], enc_hook=_encoded)
         try:
             system, folder = self.storage.locate(self.location)
             if not system.exists(f"{folder}/{self.marker}"):
                 return None
-            with system.open(f"{folder}/{name}", "wb") as target, zipfile.ZipFile(target, "w") as archive:
-                archive.writestr(_LAYOUT, layout)
-                for at, series in enumerate(columns):
-                    archive.writestr(f"{at}.arrow", series.to_frame("values").write_ipc(None).getbuffer())
+            system.pipe_file(f"{folder}/{name}", _checksum(content) + content)
         except Exception:  # each store has exceptions of its own
             return None
         return name
 
     def load(self, name: str) -> Partial | None:
-        """None if it is gone or, as zip's checksums tell, damaged."""
-
-        def column(kind: type, saved: Any) -> Any:
-            if kind is Vector:
-                values, codes, places = saved
-                return Vector(column(pl.Series, values), None if codes is None else column(np.ndarray, codes), places)
-            series = pl.read_ipc(archive.read(f"{saved}.arrow")).to_series()
-            return series if kind is pl.Series else series.to_numpy()
-
-        layout = tuple[list[Vector], np.ndarray, tuple[self.kinds]]  # type: ignore[name-defined]
+        """None if it is gone or damaged."""
         try:
             system, folder = self.storage.locate(self.location)
-            with zipfile.ZipFile(io.BytesIO(system.cat_file(f"{folder}/{name}"))) as archive:
-                pieces = msgspec.msgpack.decode(archive.read(_LAYOUT), type=list[layout], dec_hook=column)
+            saved = memoryview(system.cat_file(f"{folder}/{name}"))
         except Exception:
             return None
+        if saved[:4] != _checksum(saved[4:]) or len(saved) == 4:
+            return None
+        pieces = _decoder(self.kinds).decode(saved[4:])
         return Partial([Piece(keys, records, list(states)) for keys, records, states in pieces])
+
+
+def _checksum(content: bytes | memoryview) -> bytes:
+    return zlib.crc32(content).to_bytes(4)
+
+
+@functools.cache
+def _decoder(kinds: Any) -> msgspec.msgpack.Decoder:
+    """States are dataclasses, so their own annotations say what they hold."""
+    return msgspec.msgpack.Decoder(list[tuple[list[Vector], np.ndarray, tuple[kinds]]], dec_hook=_decoded)
+
+
+def _encoded(column: np.ndarray | Vector) -> Any:
+    if isinstance(column, np.ndarray):
+        return column.dtype.str, column.tobytes()
+    return column.values.to_frame("values").write_ipc(None).getvalue(), column.codes, column.places
+
+
+def _decoded(kind: type, saved: Any) -> Any:
+    if kind is np.ndarray:
+        return np.frombuffer(saved[1], saved[0])
+    values, codes, places = saved
+    return Vector(pl.read_ipc(values).to_series(), codes and _decoded(np.ndarray, codes), places)

@@ -48,7 +48,7 @@ class Cluster(contextlib.ExitStack):
 
     def start_scheduler(self):
         card = Path("scheduler.json")
-        self.scheduler = self.start("scheduler", "--port=0", f"--scheduler-file={card}")
+        self.scheduler = self.start("scheduler", "--port=0", f"--scheduler-file={card}", "--preload=pipelines")
         until(lambda: card.exists() and card.read_text().endswith("}"))
         self.address = json.loads(card.read_text())["address"]
         self.client = self.enter_context(Client(self.address, set_as_default=False))
@@ -189,13 +189,15 @@ def test_what_reaches_the_client_follows_the_result(folder, monkeypatch):
         return found
 
     monkeypatch.setattr(Client, "gather", weighed)
+    monkeypatch.setattr(folding, "_FEW_BYTES", 0)
+    monkeypatch.setattr(folding, "_LEAST_BUCKET_BYTES", 2**19)
     with in_threads(8) as eight:
         for copies in (2, 16):
             received.append(0)
             source = folder({f"{n}.csv": f"{text}file{n},1\n" for n in range(copies)})
             options = {"scheduler": eight.scheduler_address, "block_size": len(text) + 99, "cache": False}
             assert pipelines.compute("average", source, **options).table["count"].max() == copies
-    assert received[1] < 3 * received[0]
+    assert received[1] < 1.5 * received[0]
 
 
 def test_workers_that_join_late_get_work(thousand, tmp_path):

@@ -90,7 +90,8 @@ def whole_digits(series: pl.Series) -> int:
     """The most digits that an exact number has before its point."""
     if not (series.dtype.is_integer() or series.dtype.is_decimal()):
         return 0
-    ends: list[Any] = [series.to_physical().min(), series.to_physical().max()]
+    digits = series.to_physical()
+    ends: list[Any] = [digits.min(), digits.max()]
     return len(str(max(abs(end or 0) for end in ends) // 10 ** scale_of(series.dtype)).lstrip("0"))
 
 

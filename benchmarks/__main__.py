@@ -2,10 +2,11 @@ import argparse
 import contextlib
 
 import pipelines
-from benchmarks import latency, limits, questions, warm, whole_commands
+from benchmarks import latency, limits, object_storage, questions, scale, warm, whole_commands
 
 WARM = [questions.csv, questions.parquet, questions.lines, warm.scans, warm.others, warm.untidy, warm.reruns]
 COLD = [whole_commands.commands, whole_commands.workers, whole_commands.growth, limits.limits, latency.dags]
+COLD += [scale.scale, object_storage.object_storage]
 PARTS = {part.__name__: part for part in WARM + COLD}
 
 if __name__ == "__main__":

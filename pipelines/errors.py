@@ -36,11 +36,7 @@ class TransientError(TallyflowError):
 
 class TooManyDigitsError(TallyflowError):
     def __str__(self) -> str:
-        return (
-            "a value, sum or product needs more than 38 digits, decimal places included. Numbers printed from floats, "
-            "such as 0.30000000000000004 or 5.5e-17, are the usual cause: round them in the file, "
-            "or round each factor of a product"
-        )
+        return "a whole number, or a sum or product of whole numbers, needs more than 38 digits"
 
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pipelines.kernels.compiler import BYTES, BYTES_OUT, FLAG, INDEXES, INT, apart, kernel
-from pipelines.kernels.cuts import BACKSLASH, CR, ENDS_CELL, ENDS_RECORD, LF, QUOTE, SPACE, lines_in, trim
+from pipelines.kernels.cuts import BACKSLASH, CR, ENDS_CELL, ENDS_RECORD, LF, SPACE, lines_in, trim
 from pipelines.kernels.intrinsics import u
 
 # A separator of several bytes is overwritten with padding and then this one, so that no position moves.
@@ -56,7 +56,7 @@ def _are_whole_lines(
         byte = text[u(at)]
         if not kinds[byte]:
             first_byte = byte if not size else first_byte
-            size += size > 0 or byte > QUOTE
+            size += size > 0 or byte > SPACE
             continue
         letter = first_byte | _LOWER_CASE
         if field == numeric and size and _FIRST_LETTER <= letter <= _LAST_LETTER and (letter != _N or size > 4):

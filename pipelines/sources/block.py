@@ -27,7 +27,3 @@ class Block:
     @property
     def ends_its_files(self) -> bool:
         return self.stop is None or self.stop == self.files[0].size
-
-    def __dask_tokenize__(self) -> int:
-        """Spares Dask a walk through every file's fields. Tasks have unique names anyway."""
-        return id(self)

@@ -13,11 +13,10 @@ import polars as pl
 from pipelines.errors import InputError, TallyflowError, TooManyDigitsError
 from pipelines.expressions.rewriting import exact, overflowing
 from pipelines.expressions.times import offset_column
-from pipelines.expressions.trees import dtype_of, tree
+from pipelines.expressions.trees import dtype_of
 from pipelines.limits import DIGITS
 from pipelines.model.columns import Timestamp
 from pipelines.values import numbers
-from pipelines.values.arithmetic import narrow
 from pipelines.values.batch import (
     Batch,
     DecimalColumn,
@@ -52,7 +51,7 @@ class _Formula:
 
     def __init__(self, expression: pl.Expr) -> None:
         self._inputs = sorted(set(expression.meta.root_names()))
-        self._is_bare, self._tree = expression.meta.is_column(), tree(expression)
+        self._is_bare = expression.meta.is_column()
         self._exact = functools.cache(lambda fields: exact(expression, dict(fields)))
         self._overflowing = functools.cache(lambda fields, floats: overflowing(expression, dict(fields), dict(floats)))
 
@@ -61,8 +60,8 @@ class _Formula:
         if self._is_bare:
             (values,) = columns.values()
             return values.series() if isinstance(values, TimeColumn) else values
-        result: Values | None = narrow(self._tree, batch)
-        if result is None and not any(isinstance(values, ScientificColumn) for values in columns.values()):
+        result: Values | None = None
+        if not any(isinstance(values, ScientificColumn) for values in columns.values()):
             with contextlib.suppress(TooManyDigitsError):
                 result = self._on(pl.DataFrame([one for name in columns for one in operands(name)]), batch.rows)
         result = self._by_places(Batch(batch.rows, columns)) if result is None else result

@@ -183,7 +183,7 @@ class Table:
         gaps = rb"[ \t]+" if self.form.blanks else re.escape(self.form.separator.encode())
 
         def is_whole(line):
-            cells = [cell.lstrip(bytes(range(35))) for cell in re.split(gaps, line)]
+            cells = [cell.lstrip(oracle.PADDING) for cell in re.split(gaps, line)]
             cells = [cell for cell in cells if cell] if self.form.blanks else cells
             number = cells[max(self.numeric)] if self.numeric and max(self.numeric) < len(cells) else b""
             is_word = re.match(rb"(?is)[a-mo-z]|n....", number)

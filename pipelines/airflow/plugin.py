@@ -10,8 +10,6 @@ from pipelines.airflow import links
 from pipelines.airflow.stage import TAG
 from pipelines.airflow.timetable import DayTimetable
 
-_SIDE_BAR: dict[str, Any] = {"destination": "nav", "nav_top_level": True}
-
 
 async def pages(scope: Any, receive: Any, send: Any) -> None:
     """Every task loads this plugin, and only the API server should pay for importing FastAPI."""
@@ -37,10 +35,13 @@ class TallyflowPlugin(AirflowPlugin):
             },
             {
                 "name": "Results",
-                **_SIDE_BAR,
+                "destination": "nav",
+                "nav_top_level": True,
                 "url_route": links.RESULTS,
                 "href": links.pages_path() + "/overview",
             },
         ]
         if links.dashboard_url():
-            self.external_views.append({"name": "Dask", "href": links.dashboard_url(), **_SIDE_BAR})
+            self.external_views.append(
+                {"name": "Dask", "destination": "nav", "nav_top_level": True, "href": links.dashboard_url()}
+            )

@@ -35,7 +35,7 @@ _MOST_BUSY = 32  # buckets that are made only to keep threads busy; their square
 
 
 @dataclass(frozen=True)
-class Folder:
+class Folding:
     """Its methods take over the lists that they are given, so that each outcome can go once it has been used."""
 
     tasks: Tasks
@@ -90,12 +90,12 @@ class Folder:
 class _Spread:
     """Buckets on the workers."""
 
-    folder: Folder
+    folding: Folding
     partials: list[Future]
     rows: int
 
     def each(self, function: Callable[[Partial], T]) -> Iterator[T]:
-        tasks = self.folder.tasks
+        tasks = self.folding.tasks
         results = deque(tasks.start(tasks.mapped(bag_of(self.partials), "write", function))[0])
         while results:
             yield tasks.gather([results.popleft()])[0][0]
@@ -104,7 +104,7 @@ class _Spread:
         return replace(self, partials=[self.partials[bucket]])
 
     def changed(self, function: Callable[[Partial], Partial]) -> Buckets:
-        return self.folder.fold(self.folder.changed(bag_of(self.partials), function))
+        return self.folding.fold(self.folding.changed(bag_of(self.partials), function))
 
 
 def _samples(held: list[Held]) -> list[Sample]:

@@ -19,7 +19,7 @@ from pipelines.errors import InputError
 from pipelines.execution import cluster, waiting
 from pipelines.execution.cache import Cache, Entry, fingerprint
 from pipelines.execution.collecting import Collector, uncovered
-from pipelines.execution.folding import Folder
+from pipelines.execution.folding import Folding
 from pipelines.execution.planning import Capacity, needs_processes
 from pipelines.execution.summary import summarize
 from pipelines.execution.tasks import Tasks
@@ -57,9 +57,9 @@ def reduce_manifest(request: Request, manifest: Manifest, progress: Callable[[in
         _check(account, manifest, options)
 
         is_worth_keeping = collector.is_worth_keeping(manifest.files)
-        folder = Folder(tasks, job, capacity)
-        has_stand_ins = folder.lighten(collector.held)
-        buckets = folder.fold(collector.held)
+        folding = Folding(tasks, job, capacity)
+        has_stand_ins = folding.lighten(collector.held)
+        buckets = folding.fold(collector.held)
         if cache and is_worth_keeping and not has_stand_ins:
             _keep_whole_run(cache, manifest, account, buckets)
         spool = Spool(min(capacity.result_bytes, cluster.default_memory() // 5), scratch)

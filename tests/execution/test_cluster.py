@@ -131,16 +131,16 @@ def assert_right_means(result):
 
 
 def test_a_worker_killed_during_the_merge_changes_nothing(remote, names, monkeypatch):
-    workers, merge = remote.start_workers(2), folding.Folder._merge
+    workers, merge = remote.start_workers(2), folding.Folding._merge
 
-    def merge_and_kill(folder, buckets):
-        merged = merge(folder, buckets)
+    def merge_and_kill(self, buckets):
+        merged = merge(self, buckets)
         until(lambda: any(future.done() for future in merged))
         holder = next(iter(next(filter(None, remote.client.who_has(merged).values()))))
         os.kill(remote.client.run(os.getpid, workers=[holder])[holder], signal.SIGKILL)
         return merged
 
-    monkeypatch.setattr(folding.Folder, "_merge", merge_and_kill)
+    monkeypatch.setattr(folding.Folding, "_merge", merge_and_kill)
     assert_right_means(pipelines.compute("average", names, scheduler=remote.address, memory="16MB", block_size="100KB"))
     assert sum(worker.poll() is None for worker in workers) == 1
 

@@ -52,8 +52,8 @@ def records(folder):
 @pytest.fixture
 def folds(monkeypatch):
     """How many buckets each fold had."""
-    counts, merge = [], folding.Folder._merge
-    monkeypatch.setattr(folding.Folder, "_merge", lambda self, bags: counts.append(len(bags)) or merge(self, bags))
+    counts, merge = [], folding.Folding._merge
+    monkeypatch.setattr(folding.Folding, "_merge", lambda self, bags: counts.append(len(bags)) or merge(self, bags))
     return counts
 
 

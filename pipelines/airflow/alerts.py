@@ -35,6 +35,13 @@ class Alert(NamedTuple):
     link: str
 
 
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """To follow one would drop the alert, hand the login to another server, and look like a success."""
+
+    def redirect_request(self, *arguments: object, **settings: object) -> None:
+        return None
+
+
 def tell(workspace: Workspace, job: str) -> None:
     """An alert that cannot be sent is logged, fails nothing, and is tried again at the next call."""
     try:
@@ -91,7 +98,7 @@ def _post(connection: Connection, alert: Alert) -> None:
         headers["Authorization"] = f"Basic {login}"
     mask_secret(url := _webhook_url(connection))
     request = urllib.request.Request(url, json.dumps({"text": text, **alert._asdict()}).encode(), headers)
-    urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS).close()
+    urllib.request.build_opener(_NoRedirects).open(request, timeout=_TIMEOUT_SECONDS).close()
 
 
 def _webhook_url(connection: Connection) -> str:

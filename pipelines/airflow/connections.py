@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from airflow.sdk import Connection
 from airflow.sdk.exceptions import AirflowNotFoundException
@@ -64,6 +64,11 @@ def database_url(load: str) -> str:
         )
         address = f"{host}:{found.port or 5432}/{database}?{urlencode(found.extra_dejson, quote_via=quote)}"
         load = f"postgresql://{login}:{password}@{address.rstrip('?')}"
-    if secret := urlsplit(load).password:
+    url = urlsplit(load)
+    in_query = [
+        value for name, _, value in (pair.partition("=") for pair in url.query.split("&")) if "password" in name
+    ]
+    for secret in filter(None, [url.password, *in_query]):
         mask_secret(secret)
+        mask_secret(unquote(secret))
     return load

@@ -43,8 +43,8 @@ _DEFAULTS = {
     "AIRFLOW__SCHEDULER__MP_START_METHOD": "forkserver",
     "AIRFLOW__SCHEDULER__MP_FORKSERVER_PRELOAD": ",".join(_PRELOADED),
     "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.1",
-    "AIRFLOW__DATABASE__SQL_ALCHEMY_CONNECT_ARGS": "pipelines.stack.sqlite.CONNECT_ARGS",
-    "AIRFLOW__DATABASE__SQL_ALCHEMY_CONNECT_ARGS_ASYNC": "pipelines.stack.sqlite.CONNECT_ARGS",
+    "AIRFLOW__DATABASE__SQL_ALCHEMY_CONNECT_ARGS": "pipelines.stack.sqlite_write_lock.CONNECT_ARGS",
+    "AIRFLOW__DATABASE__SQL_ALCHEMY_CONNECT_ARGS_ASYNC": "pipelines.stack.sqlite_write_lock.CONNECT_ARGS",
     # A task learns at its next heartbeat that it was marked failed.
     "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "2",
     # What a stopped scheduler or triggerer was doing is soon taken up by the next one.

@@ -23,7 +23,12 @@ class Inbox:
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 if known := self.path == f"/{HOOK_SECRET}":
                     posts.append(body)
-                self.send_response(200 if known else 503)
+                self.send_response(200 if known else 302 if self.path == "/moved" else 503)
+                self.send_header("Location", "/login")
+                self.end_headers()
+
+            def do_GET(self):
+                self.send_response(200)
                 self.end_headers()
 
             def log_message(self, *words):

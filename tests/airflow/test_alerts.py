@@ -39,7 +39,9 @@ def test_a_night_of_failures_is_one_alert_for_each_kind_and_one_for_the_recovery
     assert "&lt;!channel&gt;" in inbox.posts[0]["text"] and "&lt;!channel" in inbox.mails[0].get_body().get_content()
 
 
-def test_an_alert_that_failed_is_sent_the_next_time_and_only_there(tmp_path, inbox, monkeypatch):
+@pytest.mark.parametrize("path", ["closed", "moved"])
+def test_an_alert_that_failed_is_sent_the_next_time_and_only_there(tmp_path, inbox, monkeypatch, path):
+    monkeypatch.setenv("AIRFLOW_CONN_NOWHERE", inbox.connections()["AIRFLOW_CONN_NOWHERE"].replace("closed", path))
     write(tmp_path, {"tallyflow.toml": '[jobs.even_odd]\nnotify = ["nowhere", "mail"]'})
     fail(Workspace.at(tmp_path))
     monkeypatch.setenv("AIRFLOW_CONN_NOWHERE", inbox.connections()["AIRFLOW_CONN_CHAT"])

@@ -77,6 +77,15 @@ def test_the_form_names_no_other_file_or_server(scope, conf, message):
         read_form(conf, *scope)
 
 
+@pytest.mark.parametrize(
+    "url", ["postgresql://me:s%40fe@127.0.0.1/x", "postgresql://127.0.0.1/x?user=me&password=s%40fe"]
+)
+def test_the_password_of_a_stored_url_is_masked_in_both_spellings(monkeypatch, url):
+    masked = []
+    monkeypatch.setattr("pipelines.airflow.connections.mask_secret", masked.append)
+    assert database_url(url) == url and masked == ["s%40fe", "s@fe"]
+
+
 def test_flags_become_fields_and_a_users_text_stays():
     assert in_form_words("'--top' is bad: --max-rejects 3, --no-checks, --other") == (
         '\'--top\' is bad: "Max rejects" 3, "Checks" off, --other'

@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy
 
 from pipelines.installation import PACKAGE
-from pipelines.stack.sqlite import CONNECT_ARGS
+from pipelines.stack.sqlite_write_lock import CONNECT_ARGS
 from pipelines.stack.upgrade import upgrade_dag_files
 
 OLD = (Path(__file__).parent / "release-0.1.0/tallyflow_dags.py.txt").read_text()

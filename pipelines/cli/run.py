@@ -72,14 +72,14 @@ def run_and_show(request: Request, arguments: argparse.Namespace, publish: bool 
 
 def _answer(request: Request, progress: stages.Progress) -> Result:
     """A run that leaves no file behind."""
-    from pipelines.sinks import database
+    from pipelines.sinks import postgres
 
     if request.options.parts > 1:
         raise UsageError("--parts needs a folder as --output")
     manifest = stages.ingest(request)
-    database.check(request.options)
+    postgres.check(request.options)
     result = stages.reduce(request, manifest, progress)
-    with database.loading(request.options, result):
+    with postgres.loading(request.options, result):
         return result
 
 

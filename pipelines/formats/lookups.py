@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +12,12 @@ import polars as pl
 
 from pipelines import limits
 from pipelines.errors import InputError, UsageError, excerpt
-from pipelines.formats.binding import heading_of
+from pipelines.formats.binding import Binder, heading_of
 from pipelines.formats.context import BlockContext
 from pipelines.formats.lookup_table import LookupTable, comparable
 from pipelines.formats.plan import Plan
 from pipelines.formats.records import Records
-from pipelines.formats.registry import first_rows, read_block
+from pipelines.formats.registry import first_rows, own_rows, read_block
 from pipelines.model.columns import FILE, PATH, Column, Text, plain_heading
 from pipelines.model.job import Job
 from pipelines.model.measures import Count
@@ -29,7 +30,7 @@ from pipelines.values.batch import Batch, DictionaryColumn, FixedBook, TimeColum
 from pipelines.values.cells import Converted
 
 
-def make_plan(job: Job, options: Options, storage: Storage) -> Plan:
+def make_plan(job: Job, options: Options, storage: Storage, files: Sequence[SourceFile] = ()) -> Plan:
     # A table's layout is its own: only what says how people spell things carries over.
     spelling = ("encoding", "date_order", "timezone", "missing", "symbols")
     reader = _TableReader(Options(totals="keep", **{name: getattr(options, name) for name in spelling}), storage)
@@ -41,7 +42,20 @@ def make_plan(job: Job, options: Options, storage: Storage) -> Plan:
     plan = Plan(job, options, storage, tuple(tables))
     for text in reversed(options.lookup):  # one may need a key that an earlier one adds
         plan = replace(plan, lookups=(reader.read_named(text, plan.columns), *plan.lookups))
-    return plan
+    return replace(plan, shadowed=_shadowed(plan, files))
+
+
+def _shadowed(plan: Plan, files: Sequence[SourceFile]) -> frozenset[str]:
+    """A late record may lie in another day's folder. So where one file has its own day, no folder is ruled out."""
+    if plan.job.filter is None or not (files := [file for file in files if file.size and file.folder_columns]):
+        return frozenset()
+    context = BlockContext(plan, Block(()))
+    if all(map(context.wants, files)):
+        return frozenset()
+    with contextlib.suppress(InputError):  # the run says so, if it needs the file
+        rows = own_rows(next(filter(context.wants, files), files[0]), plan)
+        return frozenset(Binder(plan, frozenset(plan.columns)).named_by(cell for row in rows for cell in row))
+    return frozenset()
 
 
 def _headed(name: str, column: Column, heading: str | None = None) -> Column:

@@ -20,6 +20,7 @@ class Plan:
     options: Options
     storage: Storage
     lookups: tuple[LookupTable, ...] = ()
+    shadowed: frozenset[str] = frozenset()  # the columns that files have themselves, beside folders of that name
 
     @property
     def totals(self) -> str:
@@ -33,4 +34,4 @@ class Plan:
     @property
     def identity(self) -> object:
         """What partials depend on beside the job, the options and the files."""
-        return [table.identity for table in self.lookups]
+        return [table.identity for table in self.lookups], sorted(self.shadowed)

@@ -48,10 +48,14 @@ class SuppliedColumns:
 
     def passes_filter(self, file: SourceFile) -> bool:
         """False where the job's filter rules out all that the file's folders could hold."""
-        if self._plan.job.filter is None or not (known := self._from_folders(file)):
+        if self._plan.job.filter is None:
+            return True
+        if not (
+            known := {name: text for name, text in self._from_folders(file).items() if name not in self._plan.shadowed}
+        ):
             return True
         if (key := tuple(known.items())) not in self._verdicts:
-            converted = {name: self._readers[name].read_series(pl.Series([text])) for name, text in known.items()}
+            converted = {name: self._readers[name].read_series(pl.Series([text]), ".") for name, text in known.items()}
             good = {n: c.values for n, c in converted.items() if c.reasons is None or not c.reasons.count()}
             tests = [test for test in _conjuncts(self._plan.job.filter) if set(test.meta.root_names()) <= good.keys()]
             results = Evaluator([*tests])(Batch(1, good))
@@ -68,7 +72,9 @@ class SuppliedColumns:
             folders = list(map(self._from_folders, files))
             for name in lacking:
                 if any(name in found for found in folders):
-                    by_file = self._readers[name].read_series(pl.Series([found.get(name, "") for found in folders]))
+                    by_file = self._readers[name].read_series(
+                        pl.Series([found.get(name, "") for found in folders]), "."
+                    )
                     converted[name] = by_file.gather(np.arange(len(files)).repeat(counts))
                 elif name not in self._looked_up:
                     converted[name] = self._readers[name].absent(sum(counts))

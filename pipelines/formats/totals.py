@@ -15,13 +15,28 @@ BARE_LABEL = rf"(?i)^{_WORD}\s*[:：]?$"
 LABEL = rf"(?i)^{_WORD}\s*(?:[:：(（].*)?$"
 # These also name firms and people, so the rest of the row decides.
 ENDS_IN_LABEL = rf"(?i)(?:\s{_WORD}|{_CHINESE}):?$"
-LOOSE_LABEL = rf"{ENDS_IN_LABEL}|^{_WORD}\s|^(?:sum|summe|gesamt\w*|totaal|totale|average)\s*:?$"
+_OTHER_WORDS = (
+    "sum",
+    "summe",
+    "somme",
+    "suma",
+    "soma",
+    "somma",
+    "gesamt",
+    "gesamtergebnis",
+    "totaal",
+    "totale",
+    "average",
+)
+LOOSE_LABEL = rf"{ENDS_IN_LABEL}|^{_WORD}\s|^(?:{'|'.join(_OTHER_WORDS)})\s*:?$"
 # How each of them starts, for the scanner to look out for.
-STEMS = ("tota", "sub", "grand", "sum", "gesamt", "average", "合", "总", "小")
+STEMS = tuple(dict.fromkeys(["tota", "sub", "grand", "合", "总", "小", *(word[:4] for word in _OTHER_WORDS)]))
+# What else the rows at a table's end are called, once one of them is known to hold the sums.
+_SUMMARY_LABEL = r"^(?:all(?: \w+)?|overall|mean|avg|median|min(?:imum)?|max(?:imum)?|count)\s*:?$"
 
 is_bare_label = re.compile(BARE_LABEL).match
 is_label = re.compile(LABEL).match
-may_be_label = re.compile(f"{LOOSE_LABEL}|{LABEL.removeprefix('(?i)')}").search
+may_be_label = re.compile(f"{LOOSE_LABEL}|{_SUMMARY_LABEL}|{LABEL.removeprefix('(?i)')}").search
 
 
 def totals_row_error(text: str, place: str, line: int) -> InputError:

@@ -151,7 +151,8 @@ def _option(
     default: Any, parse: Callable[[Any], Any], metavar: str, description: str, scope: Scope = Scope.RECORDS
 ) -> Any:
     """One whose default is () may be given several times."""
-    return field(default=default, metadata={"parse": parse, "metavar": metavar, "help": description, "scope": scope})
+    metadata = {"parse": parse, "metavar": metavar, "help": description, "scope": scope}
+    return field(default=default, metadata=metadata, repr=scope is not Scope.SERVERS)
 
 
 def _choice(choices: tuple[str, ...], description: str) -> Any:

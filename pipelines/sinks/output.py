@@ -10,7 +10,7 @@ import os
 from pipelines.errors import UsageError, printable
 from pipelines.model.options import lookup_parts
 from pipelines.model.result import Result
-from pipelines.sinks import contents, database
+from pipelines.sinks import contents, postgres
 from pipelines.sinks.local import LocalFolder
 from pipelines.sinks.parts import MOST_PARTS
 from pipelines.sinks.remote import RemoteFolder
@@ -35,12 +35,12 @@ def check_destination(request: Request, manifest: Manifest) -> None:
             _refuse_losing_input(request, manifest)
             _refuse_feedback(request, location if single else f"{location.rstrip('/')}/{part}")
             _output(request).check()
-    database.check(request.options)
+    postgres.check(request.options)
 
 
 def publish_result(request: Request, result: Result) -> str:
     """Write the output, all or nothing, and give its location. A table's new rows count only once that is done."""
-    with database.loading(request.options, result), request.storage.failures("publish to", _location(request)):
+    with postgres.loading(request.options, result), request.storage.failures("publish to", _location(request)):
         if request.output is None:
             return _folder(request).add_run(result, request.keep)
         output = _output(request).replace(result)

@@ -14,7 +14,7 @@ from pipelines.sources import outputs
 from pipelines.sources.copies import copies_among
 from pipelines.sources.manifest import Manifest, SourceFile
 from pipelines.sources.selection import EVERYTHING, WILDCARD, Selection, is_leftover
-from pipelines.sources.storage import RESULT, WEB, Storage, is_url, redacted, scheme_of
+from pipelines.sources.storage import EXTRAS, RESULT, WEB, Storage, is_url, redacted, scheme_of
 from pipelines.sources.table_formats import refuse_table, refuse_table_above
 from pipelines.sources.trees import Entry, Tree, shown, tree_of
 
@@ -33,7 +33,7 @@ def list_inputs(inputs: Iterable[str], storage: Storage) -> Manifest:
 
 def find_files(inputs: Iterable[str], storage: Storage) -> Manifest:
     """The files under each file, folder, glob or URL, once each, in order of name."""
-    began = time.perf_counter()
+    began, inputs = time.perf_counter(), list(inputs)
     found: dict[tuple[object, str], SourceFile] = {}
     leftovers: list[str] = []
     checked: set[tuple[object, str]] = set()
@@ -49,6 +49,8 @@ def find_files(inputs: Iterable[str], storage: Storage) -> Manifest:
         for file in files:
             found.setdefault((walk.tree.identity, file.path), file)
     files = sorted(_named_apart(found.values()))
+    if not any(EXTRAS in location for location in inputs):  # `*/_report/result.parquet` asks for every run
+        outputs.refuse_several_runs(files)
     copies = copies_among(files, storage)
     notes = [
         *_note("Skipped as temporary or system files", list(dict.fromkeys(leftovers))),

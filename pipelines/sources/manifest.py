@@ -40,7 +40,10 @@ class SourceFile(NamedTuple):
     @property
     def folder_columns(self) -> dict[str, str | None]:
         """What folders such as `year=2026/` above the file say, as Hive and Spark write them. None is missing."""
-        pairs = (folder.partition("=") for folder in self.name.split("/")[:-1])
+        if "=" not in self.path + self.name:
+            return {}
+        # The name may be relative, and the path may have lost a link's name.
+        pairs = (folder.partition("=") for place in (self.path, self.name) for folder in place.split("/")[:-1])
         return {
             unquote(column): None if value == _HIVE_NULL else unquote(value)
             for column, equals, value in pairs

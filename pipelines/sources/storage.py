@@ -15,7 +15,6 @@ from pipelines.errors import InputError, TallyflowError, TransientError, UsageEr
 # The name of a run's own folder under a job's output root. Names sort by time.
 RUN_FOLDER = re.compile(r"\d{4}-\d\d-\d\dT\d{6}\.\d{6}Z")
 SUCCESS = "_SUCCESS"
-PART = "part-r-00000"
 LATEST = "latest"
 EXTRAS = "_report"
 SUMMARY = f"{EXTRAS}/summary.json"

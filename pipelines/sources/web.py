@@ -55,7 +55,15 @@ def _session() -> Any:
 
     import requests
 
-    session = requests.Session()
+    class Session(requests.Session):
+        def rebuild_auth(self, request: Any, response: Any) -> None:
+            """Any of the user's headers may be a key, so none follows a redirect to another server."""
+            if self.should_strip_auth(response.request.url, request.url):
+                for name in [name for name in request.headers if name not in (*self.headers, "Range")]:
+                    del request.headers[name]
+            super().rebuild_auth(request, response)
+
+    session = Session()
     session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=()))  # workers serve more than one user
     for scheme in ("http://", "https://"):
         session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=REQUESTS_AT_ONCE))

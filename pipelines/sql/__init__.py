@@ -1,1 +1,1 @@
-"""`tallyflow group`: flags -> SQL expressions (`parsing`) -> typed columns (`inference`) -> a job (`builder`)."""
+"""`tallyflow group`: flags -> SQL trees (`parsing`) -> Polars expressions (`translation`) -> a job (`builder`)."""

@@ -9,7 +9,7 @@ from tests.formats import oracle
 
 WORD = r"((sub[- ]?|grand\s+)?totals?|[合总小]\s*计)"
 LIKE_A_NUMBER = r"(?i)\W{0,3}\d[\d.,'’\s]*(e[-+]?\d+|[^\W\d]{0,3})\W{0,3}"
-ROW_COUNT = r"\(\d+ (rows?|records?)( affected)?\)"
+ROW_COUNT = r"\(\d+ (rows?|records?)( affected)?\)|\d+ rows? in set|\+-[-+]*\+$"
 
 
 @dataclass
@@ -51,7 +51,9 @@ def ends_in_label(word):
 
 
 def is_loose_label(word):
-    return ends_in_label(word) or says(rf"{WORD}\s(?s:.*)|(sum|summe|gesamt\w*|totaal|totale|average)\s*:?", word)
+    return ends_in_label(word) or says(
+        rf"{WORD}\s(?s:.*)|(sum|summe|suma|somm?a|somme|gesamt(ergebnis)?|totaal|totale|average)\s*:?", word
+    )
 
 
 def has_totals_label(row, form):
@@ -123,29 +125,38 @@ class Table:
             return True
         return is_loose_label(row.label) and self.lacks_a_label(row, row.words.index(row.label))
 
-    def holds_sums(self, at):
-        row, form = self.rows[at], self.form
-        label = row.words.index(row.label) if is_loose_label(row.label) else None
+    def summed_fields(self, row):
+        is_summary = says(r"(all( \w+)?|overall|mean|avg|median|min(imum)?|max(imum)?|count)\s*:?", row.label)
+        label = row.words.index(row.label) if is_summary or is_loose_label(row.label) or is_label(row.label) else None
         kinds = {field: row.kind(field) for field in range(len(row.cells)) if field != label}
         numbers = [field for field, kind in kinds.items() if kind == "number"]
-        if form.many or not self.has_width(row) or self.is_total(row) or not numbers or "text" in kinds.values():
-            return False
-        if label is None and not self.lacks_a_label(row, numbers[0], ("empty", "missing")):
-            return False
+        if self.form.many or not self.has_width(row) or not numbers or "text" in kinds.values():
+            return []
+        return numbers if label is not None or self.lacks_a_label(row, numbers[0], ("empty", "missing")) else []
+
+    def times_summed(self, row, others):
+        """How many times over the records among `others` add up to the row."""
+        form, fields = self.form, self.summed_fields(row)
+        used = [field for name, field in form.fields.items() if name != "name"]
 
         def amounts(row):
             try:
-                return [oracle.value("score", row.cells[field], form.marks) for field in numbers]
+                return [oracle.value("score", row.cells[field], form.marks) for field in fields]
             except oracle.BadCellError:
-                return [None] * len(numbers)
+                return [None] * len(fields)
 
-        records = [r for r in self.rows[:at] if kind_by_width(r, form) == "record" and not self.sums_up_others(r)]
+        records = [r for r in others if kind_by_width(r, form) == "record" and not self.sums_up_others(r)]
         columns = [[n for n in column if n is not None] for column in zip(*map(amounts, records), strict=True)]
-        sums = [
-            total and len(column) > 1 and math.isclose(total, sum(column), rel_tol=1e-11)
-            for total, column in zip(amounts(row), columns, strict=False)
-        ]
-        return sum(map(bool, sums)) >= len(numbers) / 2
+        for times, least in ((1, 2), (2, 5), (3, 7)):
+            agreeing = [
+                field
+                for field, total, column in zip(fields, amounts(row), columns, strict=False)
+                if total and len(column) >= least and (times == 1 or abs(total) > len(column))
+                if math.isclose(times * total, sum(column), rel_tol=1e-11)
+            ]
+            if agreeing and (len(agreeing) >= len(fields) / 2 or set(agreeing) & set(used)):
+                return times
+        return 0
 
     def cut_off_footer(self):
         """Gives the rows below the table that count as bad records."""
@@ -160,23 +171,36 @@ class Table:
         def counts_rows(row):
             return re.match(ROW_COUNT, row.line.decode(errors="replace").strip())
 
-        def is_prose(row):
-            return re.search(rf"\w:\s|\w:$|\S+\s+\S+\s+\S|{ROW_COUNT}", " ".join(filter(None, row.words)))
+        def are_notes(notes, is_ended=True):
+            first, blanks = notes[0], self.form.blanks
+            fields = (range(len(row.words) - 1 if blanks else 0, len(row.words)) for row in notes)
+            has_numbers = any(
+                len(row.words) > 1 and "number" in map(row.kind, own) for row, own in zip(notes, fields, strict=True)
+            )
+            text = first.line.decode(errors="replace").strip() if blanks else first.label
+            is_sentence = len(text.split()) > 2 and (blanks or sum(map(bool, first.words)) == 1)
+            may_be_cut = not is_ended and len(notes) == 1 and not self.has_width(first)
+            is_prose = re.search(r"\w:(\s|$)", text) or (is_sentence and not may_be_cut)
+            return counts_rows(first) or (is_prose and not has_numbers)
 
         def stands_apart(at):
-            after_total = self.is_total(rows[at - 1]) and is_prose(rows[at])
+            after_total = self.is_total(rows[at - 1]) and are_notes(rows[at : at + 1])
             return (rows[at].after_blank and not self.double_spaced) or after_total or counts_rows(rows[at])
 
         table = max((at + 1 for at in range(len(rows)) if is_surely_the_tables(at)), default=len(rows))
         end = next(filter(stands_apart, range(table, len(rows))), len(rows))
-        notes = rows[end:]
-        for at in range(max(1, end - 1), min(end + 1, len(rows))):
-            if self.holds_sums(at):
-                self.reading.totals_rows += 1
-                end, notes = at, rows[at + 1 :]
-                break
-        self.rows = rows[:end]
-        return notes if notes and not is_prose(notes[0]) else []
+        if self.form.header and self.heads_another_table(end):
+            return []
+        last = end + (end < len(rows) and bool(self.summed_fields(rows[end])))
+        first = last
+        while first > max(1, last - 8) and self.summed_fields(rows[first - 1]):
+            first -= 1
+        found = {at: self.is_total(rows[at]) or self.times_summed(rows[at], rows[:at]) for at in range(first, last)}
+        if sums := [at for at, times in found.items() if times]:
+            self.stop(next((rows[at] for at in sums if found[at] > 1), None))
+            self.reading.totals_rows += last - sums[0]
+        self.rows, notes = rows[: min(sums, default=end)], rows[last if sums else end :]
+        return notes if notes and not are_notes(notes, self.data.endswith((b"\r", b"\n"))) else []
 
     def swallows_records(self, row):
         lines = oracle.LINE_END.split(row.line.rstrip(b"\r"))
@@ -194,12 +218,20 @@ class Table:
     def heads_another_table(self, at):
         for row, below in itertools.pairwise(self.rows[at : at + 4]):
             is_known = any(other.label == row.label and self.fits(other) for other in self.sample[:50])
-            if is_known or self.fits(row) or self.is_header(row) or self.is_total(row):
+            if self.is_header(row) or self.is_total(row):
                 return None
             fields = range(len(row.cells))
             has_number = any(row.kind(field) != "empty" and below.kind(field) == "number" for field in fields)
             is_table = max(len(below.words), min(2, len(self.form.header))) <= len(row.words) <= len(below.cells)
             are_words = all(word[0].isalpha() and row.kind(at) == "text" for at, word in enumerate(row.words) if word)
+            if (
+                is_table
+                and not below.after_blank
+                and oracle.bare(row.cells[0]).lower() == self.form.header[0].lower() != b""
+            ):
+                return row
+            if is_known or self.fits(row):
+                return None
             if are_words and is_table and not below.after_blank and (has_number or not self.has_width(below)):
                 return row
         return None
@@ -210,6 +242,15 @@ class Table:
         first = len(self.rows[0].cells) if self.rows else 0
         self.longest = widest if form.blanks else max(widest, min([first, *open_ends[:20]]))
         all_like_comments = all(row.line.startswith(b"# ") for row in self.rows[:20])
+        starts_empty = form.separator and self.rows and self.rows[0].cells[0] in (b"", b'""')
+        if (
+            starts_empty
+            and self.summed_fields(self.rows[0])
+            and (times := self.times_summed(self.rows[0], self.rows[1:]))
+        ):
+            self.reading.totals_rows += 1
+            self.stop(self.rows[0] if times > 1 else None)
+            del self.rows[0]
         notes = self.cut_off_footer()
         for at, row in enumerate(self.rows):
             if row.after_blank and form.header and not self.double_spaced and not form.many:
@@ -246,7 +287,7 @@ class Table:
                 return
             if self.is_header(row):
                 self.reading.repeated_headers += 1
-            elif re.match(r"(?i)[\0-@]?[ \xa0]*(tota|sub|grand|sum|gesamt|average|合|总|小)", row.label):
+            elif re.match(r"(?i)[\0-@]?[ \xa0]*(tota|sub|grand|sum|somm|soma|gesa|aver|合|总|小)", row.label):
                 words = re.match(r"\s*(\D*?)[\s,;|]*([-+]?\d|$)", rest)[1]
                 if is_label(row.label) or is_label(words) or is_loose_label(words):
                     self.reading.totals_rows += 1
@@ -257,6 +298,13 @@ class Table:
                 self.read_record(row)
 
     def read_record(self, row):
+        headings = [heading.decode(errors="replace").lower() for heading in self.form.header]
+        if (
+            headings
+            and len(row.words) >= len(headings)
+            and all(w.lower() in headings for w in row.words[: len(headings)])
+        ):
+            self.stop(row)
         try:
             values = {name: oracle.value(name, row.cells[at], self.form.marks) for name, at in self.form.fields.items()}
         except oracle.BadCellError:

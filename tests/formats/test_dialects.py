@@ -6,6 +6,7 @@ from collections import Counter
 from random import Random
 
 import pytest
+import xlsxwriter
 
 BY_DEPOT = "--by depot --sum crates"
 NAMES = ["Leeds", "York, North", 'The "Yard"', "O'Hare", "a:b", "a::b", "back\\,slash\\", "two\nlines", "#7", "x" * 70]
@@ -133,3 +134,15 @@ def test_two_currencies_in_different_files(ask):
 def test_the_first_rows_prove_the_order_of_day_and_month(ask_each_way):
     text = "day,crates\n" + "02/01/2026,1\n" * 900 + "02/13/2026,1\n" + "03/04/2026,1\n" * 9000
     assert ask_each_way("--by 'month(day) AS m' --sum crates", text).rows == ["2,901", "3,9000"]
+
+
+def test_euros_with_a_point_are_in_doubt(ask):
+    assert "--decimal" in ask("--sum fee", "depot\tfee\nLeeds\t1.200 €\nYork\t950 €\n").said
+
+
+def test_a_decimal_comma_leaves_typed_numbers_and_folders_alone(ask):
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content) as book:
+        book.add_worksheet().write_column(0, 0, ["fee", 1.234, "2,5", "1.000", 7])
+    files = {"rate=1.125/a.xlsx": content.getvalue()}
+    assert ask("--sum fee --max rate --decimal comma", files).rows == ["1010.734,1.125"]

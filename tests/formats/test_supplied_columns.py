@@ -150,3 +150,11 @@ def test_a_cell_is_bad_only_where_the_job_needs_it(ask):
     said = ask("--sum crates --where \"kind = 'load'\"", text).said
     assert "t.csv:4:" in said
     assert "1 bad record" in said
+
+
+@pytest.mark.parametrize(
+    ("name", "late"), [("a.csv", "day,n\n2026-03-01,1\n"), ("a.jsonl", '{"day": "2026-03-01", "n": 1}')]
+)
+def test_a_files_own_column_keeps_its_folder_from_being_ruled_out(ask, name, late):
+    files = {f"day=2026-03-0{day}/{name}": late for day in (1, 2)}
+    assert ask("--sum n --where \"day = '2026-03-01'\"", files).rows == ["2"]

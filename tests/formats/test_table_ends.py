@@ -21,11 +21,15 @@ TOTALS_ROWS = [
     "Total crates,,{}",
     ",Leeds Total,{}",
     "Sum,,{}",
+    "Somme,,{}",
     "小计,,{}",
+    "All,,{}",
+    "All depots,,{}",
+    "Sum,,{}\nAverage,,7",
     ",,{}",
     "-,-,{}",
     "\n,,{}",
-    ",,{}\n\nCounted by the night shift",
+    ",,{}\n\nCounted by the night shift\n",
 ]
 
 
@@ -68,6 +72,11 @@ def test_a_last_row_without_a_label_is_a_record_unless_it_holds_the_sums(ask_eac
         ("depot,crates\nLeeds,4\nSubtotal,4\nYork,6\nSubtotal,6\n,10\n", "10"),
         ("depot,crates\nLeeds,4\nYork,6\nTotal crates,10\n", "10"),
         ("depot,crates\nLeeds,4\nLeeds,5\nLeeds Total,9\nYork,6\nYork Total,6\nGrand Total,15\n", "15"),
+        ("depot,crates\nLeeds,4\nYork,6\nTotal,10\nAverage,5\nMax,6\n", "10"),
+        ("depot,crates,a,b,c\nLeeds,4,1,2,3\nYork,6,3,4,5\n,10,2,3,4\n", "10"),
+        ("depot,crates\n,10\nLeeds,4\nYork,6\n", "10"),
+        ("depot,crates\n,9\nLeeds,4\nYork,6\n", "19"),
+        ("depot,crates\nLeeds,4\nYork,6\nMax,6\n", "16"),
         ("id,crates\n1,5\n2,6\n3,\n", "11"),
         ("depot,crates\nLeeds,4\n,4\n", "8"),
     ],
@@ -169,3 +178,45 @@ def test_one_field_too_many(ask, records, outcome):
 def test_a_shifted_row_far_down(ask_each_way):
     text = "depot,crates,note\n" + "Leeds,4,\nHull,6,late\n" * 9000 + "York,1,200,\n" + "Hull,6,\n" * 9000
     assert ":18002: it has 4 fields" in ask_each_way("--sum crates", text).said
+
+
+def test_sums_in_the_first_row(ask_each_way):
+    text = f"{HEADER},,{TOTAL}\n{RECORDS * TIMES}"
+    assert ":2: ',,105000' looks like a totals row" in ask_each_way("--sum crates", text).said
+    assert f":{LAST_LINE + 2}:" in ask_each_way("--sum crates --totals skip", text + "W3,Hull,x\n").said
+    assert ask_each_way("--sum crates --totals skip", text).rows == [str(TOTAL)]
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        "W1,Leeds,4\nW1,York,11\nW1,,15\nW2,Leeds,6\nW2,,6\n,,21\n",
+        "W1,Leeds,4\nW1,York,11\n,,15\nW2,Leeds,6\nW2,Hull,0\n,,6\nTotal,,21\n",
+        "North,all,15\nLeeds,one,4\nYork,one,11\nGrand Total,,15\n",
+    ],
+)
+def test_subtotals_without_a_word_show_in_the_grand_total(ask, records):
+    answer = ask("--sum crates --totals skip", HEADER + records)
+    assert answer.rows is None
+    assert "subtotals must be among them" in answer.said
+
+
+@pytest.mark.parametrize(
+    "below", ["\nweek,depot,crates,note\nW3,Hull,5,x\n", "\nweek,depot,2026\nW3,Hull,5\n", "week,crates,depot\n7,8,9\n"]
+)
+def test_a_second_table_much_like_the_first(ask, below):
+    assert "heads a second table" in ask("--sum crates --max-rejects 9", HEADER + RECORDS + below).said
+
+
+@pytest.mark.parametrize(
+    "end", ["W3,Smith, Jones and Co,500\n", "Card payment to the depot,2026-0", "Card payment to the de"]
+)
+def test_a_damaged_last_record_is_no_note(ask, end):
+    assert "t.csv:6:" in ask("--sum crates", f"{HEADER}{RECORDS}\n{end}").said
+
+
+def test_the_box_that_mysql_draws(ask):
+    rule = "+-------+--------+\n"
+    assert ask("--sum crates", f"{rule}| depot | crates |\n{rule}| Leeds |      4 |\n{rule}1 row in set\n").rows == [
+        "4"
+    ]

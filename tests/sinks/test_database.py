@@ -13,7 +13,7 @@ import pipelines
 from pipelines.errors import TallyflowError, TransientError, UsageError
 from pipelines.model.options import Options
 from pipelines.sinks import encoding
-from pipelines.sinks.database import loading
+from pipelines.sinks.postgres import loading
 from tests.sinks.postgres import database, postgres_server  # noqa: F401
 from tests.sinks.results import TYPED, publish, result_of, snapshot
 
@@ -84,7 +84,7 @@ def test_readers_see_the_old_rows_during_a_load_and_after_it_is_killed(database,
     script = f"""if True:
         import sys
         from pipelines.model.options import Options
-        from pipelines.sinks.database import loading
+        from pipelines.sinks.postgres import loading
         from tests.sinks.results import result_of
         with loading(Options(load={database.url!r}, table="sales"), result_of({{"n": range(100_000)}})):
             print("copied", flush=True)

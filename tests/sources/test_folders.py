@@ -93,3 +93,16 @@ def test_an_output_stands_for_its_result(listing):
 def test_an_unfinished_output_is_refused(listing, given):
     with pytest.raises(InputError, match=r"days/day=2: .*no _SUCCESS"):
         listing(output("days/day=1") | output("days/day=2", whole=False), given)
+
+
+def test_a_glob_over_several_runs_is_refused(command, folder):
+    Path("tallyflow.toml").write_text(f'[jobs.even_odd]\ninput = "{folder({"n.txt": "2"})}"\n')
+    assert [command("run", "even_odd")[0] for _ in range(2)] == [0, 0]
+    status, _, said = command("group", "include/output/even_odd/*", "--sum", "sum")
+    assert (status, "would count twice" in said) == (1, True)
+    assert command("group", "include/output/even_odd", "--sum", "sum", "--format", "csv")[1] == "sum_sum\n2\n"
+
+
+def test_folder_columns_do_not_depend_on_how_the_input_is_typed(command, folder, monkeypatch):
+    monkeypatch.chdir(folder({"year=2026/m/a.csv": "n\n1\n"}) / "year=2026")
+    assert command("group", "m", "--by", "year", "--sum", "n", "--format", "csv")[1] == "year,n_sum\n2026,1\n"

@@ -1,3 +1,5 @@
+import contextlib
+import http.server
 import io
 import socket
 import threading
@@ -119,3 +121,25 @@ def test_each_store_gets_only_its_own_options(site, bucket):
     assert sums(f"{site.url}/a.txt", f"{bucket.url}/b.txt", storage_options=options) == {"even": 2, "odd": 1}
     assert {request.headers["Authorization"] for request in site.requests} == {"Bearer open"}
     assert not [request for request in site.requests if "GIVEN" in str(request.headers)]
+
+
+def test_no_header_follows_a_redirect_to_another_server():
+    seen = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            seen.append((self.server is first, self.headers["X-Api-Key"]))
+            self.send_response(302 if self.server is first else 200)
+            self.send_header("Location", f"http://127.0.0.1:{second.server_port}/n.txt")
+            self.send_header("Content-Length", "2")
+            self.end_headers()
+            self.wfile.write(b"4\n")
+
+    with contextlib.ExitStack() as stack:
+        first, second = (stack.enter_context(http.server.HTTPServer(("127.0.0.1", 0), Handler)) for _ in range(2))
+        for one in (first, second):
+            threading.Thread(target=one.serve_forever, daemon=True).start()
+            stack.callback(one.shutdown)
+        url, options = f"http://127.0.0.1:{first.server_port}/n.txt", {"headers": {"X-Api-Key": "k"}}
+        assert pipelines.compute("even_odd", url, storage_options=options).table["sum"].to_list() == [4]
+    assert set(seen) == {(True, "k"), (False, None)}

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from pipelines.formats.context import BlockContext
-from pipelines.formats.delimited.odd_rows import only_records, with_advice
+from pipelines.formats.delimited.odd_rows import only_records, refuse_reordered_header, with_advice
 from pipelines.formats.delimited.shape import TableLayout
 from pipelines.formats.records import Records
 from pipelines.formats.scanning.scan import Scan
@@ -37,6 +37,8 @@ def delimited_batch(scan: Scan, context: BlockContext) -> Batch:
         for name, field in numbers.items():
             _note_decimal_marks(scan, field, plain[name], records, context)
     converted = {name: _convert(scan, cells, context.readers[name], at, plain.get(name)) for name, at in fields.items()}
+    if reasons := [column.reasons for column in converted.values() if column.reasons is not None]:
+        refuse_reordered_header(scan, pl.select(pl.coalesce(reasons).is_not_null().arg_true()).to_series().to_numpy())
     return context.accept(converted, with_advice(records, scan, context))
 
 

@@ -13,18 +13,20 @@ import polars as pl
 from pipelines.errors import excerpt
 from pipelines.formats import totals
 from pipelines.formats.context import BlockContext
-from pipelines.formats.delimited.shape import Cell, Shape, first_filled, is_totals, label_of
+from pipelines.formats.delimited.shape import Cell, Shape, is_totals, label_of
+from pipelines.formats.delimited.sums import enter_sums
 from pipelines.formats.records import Records, Row
 from pipelines.formats.scanning.dialect import Splitting, byte_kinds
 from pipelines.kernels.cuts import ENDS_RECORD, MARGIN
 from pipelines.sources.manifest import SourceFile
 
-_LAST_ROWS = 4
-_ROW_COUNT = re.compile(r"\(\d+ (rows?|records?)( affected)?\)")  # as SQL shells end a table
-_PROSE = re.compile(rf"\w:\s|\w:$|\S+\s+\S+\s+\S|{_ROW_COUNT.pattern}")
+_LAST_ROWS = 8
+# How SQL shells end a table.
+_ROW_COUNT = re.compile(r"\(\d+ (rows?|records?)( affected)?\)|\d+ rows? in set|\+-[-+]*\+$")
+_CAPTION, _SENTENCE = re.compile(r"\w:(\s|$)"), re.compile(r"\S+\s+\S+\s+\S")
 
-# Whether the row in tail[start:end] holds, in these fields, the sums of the records above it.
-HoldsSums = Callable[[int, int, list[int]], bool]
+# How many times over the records above tail[start:end] add up to its numbers in these fields, or 0.
+TimesSummed = Callable[[int, int, list[int], bool], int]
 
 
 class Line(NamedTuple):
@@ -34,16 +36,16 @@ class Line(NamedTuple):
 
 class Footer(NamedTuple):
     start: int  # in the tail
-    sums: Line | None
+    sums: list[Line]  # the first holds the sums, and others may follow it, such as an average
+    times: int  # above 1 where subtotals without a totals word must be among the records
     notes: list[Line]
     are_surely_notes: bool
 
     def enter(self, file: SourceFile, lines_above: int, context: BlockContext) -> None:
         entry = context.account.entry(file.name)
         if self.sums:
-            if context.plan.totals == "stop":
-                raise totals.totals_row_error(self.sums.text, file.place, lines_above + self.sums.number)
-            entry.totals_rows += 1
+            number, text = self.sums[0]
+            enter_sums(text, file, lines_above + number, context, self.times, len(self.sums))
         if self.notes and self.are_surely_notes:
             count = f"{len(self.notes)} lines below the table, from" if self.notes[1:] else "the line below the table"
             entry.notes.append(f"skipped {count} {excerpt(self.notes[0].text)}")
@@ -59,34 +61,70 @@ class Footer(NamedTuple):
             context.reject(pl.select(row=pl.int_range(len(lines)), column=None, reason=pl.lit(reason)), records)
 
 
-def find_footer(tail: bytes, is_whole: bool, shape: Shape, skip_footer: int, holds_sums: HoldsSums) -> Footer | None:
+def find_footer(
+    tail: bytes, is_whole: bool, shape: Shape, skip_footer: int, times_summed: TimesSummed
+) -> Footer | None:
     """`tail` is the end of a file, and all below its header if `is_whole`."""
     if not skip_footer and _ends_plainly(tail, shape):
         return None
     starts = _row_starts(tail, is_whole, shape.splitting)
     for origin in (int(starts[-_LAST_ROWS:][0]), int(starts[0])):
         head, rows = shape.rows_in(tail[origin:])
-        if 1 < (table := _table_rows(rows, shape)) == len(rows):
+        if 1 < (table := _table_rows(rows, shape)) == len(rows) and not _is_summary(rows[1], shape):
             break
     if not table or head.open_quote is not None:  # the scanner will name the quote
         return None
 
     apart = next((at for at in range(table, len(rows)) if _stands_apart(rows, at, shape)), len(rows))
     skipped = max(table, len(rows) - skip_footer)
-    end, sums = min(apart, skipped), None
-    for at in range(max(1, end - 1), min(end + 1, len(rows))) if shape.dialect.labels else ():
-        row = rows[at]
-        if (fields := _summed_fields(row, shape)) and holds_sums(origin + row.start, origin + row.end, fields):
-            sums, end = at, at
-            break
+    end = min(apart, skipped)
+    if end < skipped and shape.other_header(rows[end:]):  # the scanner will stop there
+        return None
+    last = end + (end < len(rows) and bool(shape.summed_fields(rows[end])))
+    first, times = _first_summary(rows[:last], shape, lambda a, b, *more: times_summed(origin + a, origin + b, *more))
+    end, last = (first, last) if times else (end, end)
     if end == len(rows):
         return None
 
     lines_above = head.lines_before(rows[end - 1].end)
-    lines = [Line(row.line - lines_above, _text(row, shape)) for row in rows[end:]]
-    notes, first = lines[sums is not None :], end + (sums is not None)
-    sure = first >= skipped or bool(_PROSE.search(_words(rows[first])))
-    return Footer(origin + rows[end - 1].end, None if sums is None else lines[0], notes, sure)
+    lines = [Line(row.line - lines_above, _text(row, shape)) for row in rows]
+    sure = last >= skipped or _are_notes(rows[last:], shape, tail.endswith((b"\n", b"\r")))
+    return Footer(origin + rows[end - 1].end, lines[end:last], times, lines[last:], sure)
+
+
+def _is_summary(row: Row, shape: Shape) -> bool:
+    return bool(shape.summed_fields(row))
+
+
+def _first_summary(rows: list[Row], shape: Shape, times_summed: TimesSummed) -> tuple[int, int]:
+    """Of the last rows that could sum up the table, the first that does, and how many times over."""
+    first = len(rows)
+    while first > max(1, len(rows) - _LAST_ROWS) and _is_summary(rows[first - 1], shape):
+        first -= 1
+    found, most = len(rows), 0
+    for at in range(first, len(rows)):
+        row, is_labelled = rows[at], is_totals(rows[at])
+        times = max(is_labelled, times_summed(row.start, row.end, shape.summed_fields(row), is_labelled))
+        if times > 1:
+            return at, times
+        if times and not most:
+            found, most = at, 1
+    return found, most
+
+
+def _are_notes(rows: list[Row], shape: Shape, is_ended: bool) -> bool:
+    """Whether the first is a caption or a sentence, and none could be a record that is damaged or cut off."""
+    first, blanks = rows[0], shape.splitting.blanks
+    if _ROW_COUNT.match(first.text):
+        return True
+    if any(
+        row.filled > 1 and Cell.NUMBER in map(Cell.of, row.cells[row.filled - 1 if blanks else 0 :]) for row in rows
+    ):
+        return False
+    text = first.text if blanks else label_of(first)
+    is_alone = blanks or sum(map(bool, first.cells)) == 1
+    is_whole = is_ended or len(rows) > 1 or shape.has_width(first)
+    return bool(_CAPTION.search(text) or (is_alone and is_whole and _SENTENCE.search(text)))
 
 
 def _ends_plainly(tail: bytes, shape: Shape) -> bool:
@@ -134,25 +172,8 @@ def _table_rows(rows: list[Row], shape: Shape) -> int:
 
 def _stands_apart(rows: list[Row], at: int, shape: Shape) -> bool:
     after_blank = rows[at].after_blank and not shape.is_double_spaced
-    after_totals = is_totals(rows[at - 1]) and _PROSE.search(_words(rows[at]))
+    after_totals = is_totals(rows[at - 1]) and _are_notes(rows[at : at + 1], shape, True)
     return bool(after_blank or after_totals or _ROW_COUNT.match(rows[at].text))
-
-
-def _summed_fields(row: Row, shape: Shape) -> list[int]:
-    """The fields with numbers, in a row that has only those, and either no label or one such as `Sum`."""
-    if shape.dialect.splitting.many or not shape.has_width(row) or is_totals(row):
-        return []
-    label = first_filled(row) if totals.may_be_label(label_of(row)) else None
-    cells = {field: Cell.of(cell) for field, cell in enumerate(row.cells) if field != label}
-    numbers = [field for field, cell in cells.items() if cell is Cell.NUMBER]
-    if not numbers or Cell.TEXT in cells.values():
-        return []
-    lacks_label = any(cells.get(field) in (Cell.EMPTY, Cell.MISSING) for field in shape.label_fields(numbers[0]))
-    return numbers if label is not None or lacks_label else []
-
-
-def _words(row: Row) -> str:
-    return " ".join(filter(None, row.cells))
 
 
 def _text(row: Row, shape: Shape) -> str:

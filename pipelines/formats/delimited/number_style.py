@@ -92,11 +92,12 @@ def number_style(head: Head, body: int, splitting: Splitting, binding: Binding) 
         commas = head.data.find(b",", body) >= 0
     if not commas and (default == "." or head.data.find(b".", body) < 0):
         return NumberStyle(default)
-    proven, contested = set(), commas
+    proven, contested, in_euros = set(), commas, False
     assumed: dict[str, str] = {}
     for count, row in enumerate(itertools.islice(head.rows_from(splitting, body), _EVIDENCE_ROWS), 1):
         for _, column, cell in binding.typed_cells(row):
             if ("." in cell or "," in cell) and isinstance(column, Number) and resembles(column, cell, options):
+                in_euros |= "€" in cell
                 marks = re.findall("[.,]", cell := bare_number(column, cell, options))
                 if _EITHER_WAY.fullmatch(cell):
                     assumed.setdefault(marks[0], cell)
@@ -105,11 +106,13 @@ def number_style(head: Head, body: int, splitting: Splitting, binding: Binding) 
                 elif re.search(r"[.,]\d{3}$", cell):  # 1.234.567
                     proven.add("," if marks[0] == "." else ".")
         if assumed and not contested:
-            contested = default is not None or bool(_MILLIONS.search(head.data, body))
+            contested = default is not None or in_euros or bool(_MILLIONS.search(head.data, body))
         if (proven and count >= _ROWS_ONCE_PROVEN) or (not commas and proven) or (assumed and not contested):
             break
     if len(proven) == 1:
         return NumberStyle(mark := proven.pop(), is_open=False, proven=mark)
+    if in_euros and default is None:  # they come from countries that write 1.200
+        return NumberStyle(EITHER_MARK)
     mark = "." if default is None and assumed.keys() == {"."} and not proven else default
     return NumberStyle(mark, assumed=next(iter(assumed.values()), None) if mark == "." else None)
 

@@ -13,8 +13,8 @@ import polars as pl
 from pipelines.errors import InputError, excerpt
 from pipelines.formats import totals
 from pipelines.formats.context import BlockContext
-from pipelines.formats.delimited.shape import Cell, Shape, TableLayout, is_totals
-from pipelines.formats.records import Records, Row
+from pipelines.formats.delimited.shape import Shape, TableLayout
+from pipelines.formats.records import Records
 from pipelines.formats.scanning.dialect import byte_kinds
 from pipelines.formats.scanning.scan import Scan
 from pipelines.kernels.quoting import find_swallowed_lines
@@ -22,7 +22,7 @@ from pipelines.kernels.records import BLANK, COMMENT, FIRST, HEADER, KIND, LAST,
 from pipelines.values.text import clean_text
 
 _TOTALS = COMMENT + 1
-_LOOKAHEAD_BYTES, _TITLE_ROWS = 2**12, 3
+_LOOKAHEAD_BYTES, _LOOKAHEAD_ROWS = 2**12, 4
 
 
 def only_records(scan: Scan, context: BlockContext) -> Scan:
@@ -148,31 +148,21 @@ def _other_tables(scan: Scan, kinds: np.ndarray) -> Iterator[tuple[int, InputErr
         if len(scan.records):
             is_record = scan.records.take(np.searchsorted(scan.records, cuts), mode="clip") == cuts
             starts = scan.text[scan.cuts[cuts + is_record * max(shape.numeric, default=0)] + 1]
-            cuts = cuts[~is_record | (bool(shape.numeric) & ((starts < ord("-")) | (starts > ord("9"))))]
+            is_plain = is_record & ((not shape.numeric) | ((starts >= ord("-")) & (starts <= ord("9"))))
+            at = scan.cuts[cuts] + 1
+            at += scan.text[at] == ord('"')
+            like_header = [scan.text[at + n] | 32 == byte | 32 for n, byte in enumerate(scan.dialect.header[0][:3])]
+            cuts = cuts[~is_plain | (np.all(like_header, axis=0) if like_header else False)]
         for cut in cuts.tolist():
             start = int(scan.cuts[cut]) + 1
             head, found = shape.rows_in(
-                scan.text[start : min(end, start + _LOOKAHEAD_BYTES)].tobytes(), _TITLE_ROWS + 1
+                scan.text[start : min(end, start + _LOOKAHEAD_BYTES)].tobytes(), _LOOKAHEAD_ROWS
             )
-            if header := _other_header(found, shape):
+            if header := shape.other_header(found):
                 line = scan.places(np.array([cut]))[1][0] + header.line - 1
                 reason = "heads a second table. Save each table as a file or sheet of its own"
                 remedy = "If it is a record, correct it or remove the blank line above it"
                 yield cut, InputError(f"{head.shown(header)} {reason}. {remedy}", file.place, int(line))
-
-
-def _other_header(rows: list[Row], shape: Shape) -> Row | None:
-    """A row of words, unlike the records, with a number just below one of them or a width of its own."""
-    for row, below in itertools.pairwise(rows):
-        if shape.fits(row) or shape.is_header(row) or is_totals(row) or shape.has_known_label(row):
-            return None
-        are_words = all(cell[0].isalpha() and Cell.of(cell) is Cell.TEXT for cell in row.cells if cell)
-        pairs = zip(row.cells, below.cells, strict=False)
-        has_number = any(heading and Cell.of(cell) is Cell.NUMBER for heading, cell in pairs)
-        is_table = row.filled >= min(2, len(shape.dialect.header)) and below.filled <= row.filled <= len(below.cells)
-        if are_words and is_table and not below.after_blank and (has_number or not shape.has_width(below)):
-            return row
-    return None
 
 
 def _refuse_swallowed_lines(scan: Scan) -> None:
@@ -198,3 +188,15 @@ def _reject_widths(scan: Scan, first: np.ndarray, last: np.ndarray, context: Blo
     context.count(records)
     rows = pl.DataFrame({"width": last - first}).with_row_index("row")
     context.reject(rows.select("row", column=None, reason=reason), records)
+
+
+def refuse_reordered_header(scan: Scan, bad_rows: np.ndarray) -> None:
+    """Set aside as one bad record, it would leave the records below it read from the wrong fields."""
+    if not scan.dialect.header or not len(cuts := scan.records[bad_rows]):
+        return
+    headings = [heading.decode(errors="replace").lower() for heading in scan.dialect.header]
+    for field in range(len(headings)):
+        if not len(cuts := cuts[_cells(scan, cuts + field).str.to_lowercase().is_in(headings).to_numpy()]):
+            return
+    text, place, line = scan.row_at(cuts[0])
+    raise InputError(f"{excerpt(text)} heads a second table, with its columns in another order", place, line)

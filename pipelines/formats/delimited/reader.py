@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import itertools
 import re
+import sys
 from collections.abc import Iterator
 from typing import cast
 
@@ -17,7 +18,7 @@ from pipelines.formats.delimited.first_lines import Head, HeadTooShortError
 from pipelines.formats.delimited.footer import Footer, find_footer
 from pipelines.formats.delimited.layout import possible_splittings, settle
 from pipelines.formats.delimited.shape import TableLayout
-from pipelines.formats.delimited.sums import SumCheck
+from pipelines.formats.delimited.sums import SumCheck, enter_sums
 from pipelines.formats.plan import Plan
 from pipelines.formats.scanning import scanner
 from pipelines.formats.scanning.scan import Layout, Scan
@@ -50,6 +51,8 @@ class Delimited(TextFormat):
 
     def piece_batches(self, piece: Piece, text: Content, read_ahead: bytes | None) -> Iterator[Batch]:
         file, layout, footer = piece.file, cast(TableLayout, piece.layout), cast(Footer | None, None)
+        if read_ahead is not None and layout.shape.starts_unlabelled:
+            read_ahead = self._past_sums(piece, text, read_ahead)
         above = b""
         if self.context.block.start and (first := max(layout.body, file.size - scanner.TAIL_BYTES)) < piece.position:
             text.seek(first)  # each block that reaches the file's last bytes must judge by the same ones
@@ -61,12 +64,14 @@ class Delimited(TextFormat):
             tail = (above + tail)[-scanner.TAIL_BYTES :]
             origin = file_end - len(tail)
 
-            def holds_sums(start: int, end: int, fields: list[int]) -> bool:
-                check = SumCheck(file, layout, fields, self.context.plan, functools.partial(self._reopened, file, text))
-                return check.holds(tail[start:end], tail[:start], origin + start)
+            def times_summed(start: int, end: int, fields: list[int], is_labelled: bool) -> int:
+                if is_labelled and self.context.plan.options.totals != "skip":  # a second reading is only for doubts
+                    return 0
+                check = self._sum_check(piece, text, fields)
+                return check.times(tail[start:end], tail[:start], range(layout.body, origin + start), is_labelled)
 
             skip_footer = self.context.plan.options.skip_footer
-            found = find_footer(tail, origin <= layout.body, layout.shape, skip_footer, holds_sums)
+            found = find_footer(tail, origin <= layout.body, layout.shape, skip_footer, times_summed)
             if found and 0 <= origin + found.start - piece.position < piece.bytes_left:
                 footer, piece.stop = found._replace(start=origin + found.start), origin + found.start
 
@@ -76,6 +81,24 @@ class Delimited(TextFormat):
         if footer and piece.position == footer.start:
             footer.enter(file, piece.lines, self.context)
             piece.position = file.size
+
+    def _past_sums(self, piece: Piece, text: Content, read_ahead: bytes) -> bytes:
+        """Moves past a first row that holds the sums of those below, as advertising platforms export it."""
+        shape, file = cast(TableLayout, piece.layout).shape, piece.file
+        if not (row := shape.first_row) or not (fields := shape.summed_fields(row)):
+            return read_ahead
+        own, below = read_ahead[: row.end - piece.position], read_ahead[row.end - piece.position :]
+        is_all = piece.position + len(read_ahead) < START_BYTES
+        records = range(row.end, row.end + len(below) if is_all else sys.maxsize)
+        if not (times := self._sum_check(piece, text, fields).times(own, below, records, False)):
+            return read_ahead
+        enter_sums(row.text, file, row.line, self.context, times)
+        piece.position, piece.lines = row.end, piece.lines + len(own.splitlines())
+        return below
+
+    def _sum_check(self, piece: Piece, text: Content, fields: list[int]) -> SumCheck:
+        reopen = functools.partial(self._reopened, piece.file, text)
+        return SumCheck(piece.file, cast(TableLayout, piece.layout), fields, self.context.plan, reopen)
 
     def batch(self, scan: Scan) -> Batch:
         return delimited_batch(scan, self.context)
@@ -102,8 +125,12 @@ class Delimited(TextFormat):
     @contextlib.contextmanager
     def _reopened(self, file: SourceFile, text: Content) -> Iterator[Stream]:
         if file.sheet:
+            position = text.tell()
             text.seek(0)
-            yield text
+            try:
+                yield text
+            finally:
+                text.seek(position)
         else:
             with open_content(file, self.context.plan.storage) as content:
                 yield as_utf8(content, file, self.context.plan.options.encoding)

@@ -21,7 +21,7 @@ from pipelines.formats.scanning.dialect import Dialect
 from pipelines.formats.scanning.scan import Layout
 from pipelines.model.columns import MISSING
 
-_SAMPLE_ROWS = 50
+_SAMPLE_ROWS, _TITLE_ROWS = 50, 2
 # With room for a sign, a unit or a slip of the finger, but not for a date or a sentence.
 _LIKE_A_NUMBER = re.compile(r"\W{0,3}\d[\d.,'’\s]*(e[-+]?\d+|[^\W\d]{0,3})\W{0,3}", re.IGNORECASE)
 
@@ -60,6 +60,16 @@ class Shape:
     @property
     def first_line(self) -> bytes:
         return re.compile(rb"[\r\n]*([^\r\n]*)").match(self._head.data, self._body)[1]  # type: ignore[index]
+
+    @property
+    def starts_unlabelled(self) -> bool:
+        """A quick look: the first record's first cell is empty."""
+        separator = self.splitting.separator.encode()
+        return bool(separator) and self.first_line.removeprefix(b'""').startswith(separator)
+
+    @property
+    def first_row(self) -> Row | None:
+        return next(self._rows(), None)
 
     def rows_in(self, text: bytes, most: int | None = None) -> tuple[Head, list[Row]]:
         """The rows of some other lines of the file."""
@@ -132,6 +142,39 @@ class Shape:
         if self.numeric and len(numbers) in (0, len(self.numeric)):
             return bool(numbers)
         return 2 * len(filled) > len(self.usual)
+
+    def other_header(self, rows: list[Row]) -> Row | None:
+        """Of the rows below a blank one, the header of another table, which a title may stand above.
+
+        It starts as this table's header does, or is words with a number just below one or a width of their own.
+        """
+        own = self.dialect.header
+        for row, below in itertools.pairwise(rows[: _TITLE_ROWS + 2] if own else ()):
+            if self.is_header(row) or is_totals(row):
+                return None
+            is_table = not below.after_blank and max(below.filled, min(2, len(own))) <= row.filled <= len(below.cells)
+            if is_table and own[0] and row.raw[0].lower() == own[0].lower():
+                return row
+            if self.fits(row) or self.has_known_label(row):
+                return None
+            are_words = all(cell[0].isalpha() and Cell.of(cell) is Cell.TEXT for cell in row.cells if cell)
+            pairs = zip(row.cells, below.cells, strict=False)
+            has_number = any(heading and Cell.of(cell) is Cell.NUMBER for heading, cell in pairs)
+            if is_table and are_words and (has_number or not self.has_width(below)):
+                return row
+        return None
+
+    def summed_fields(self, row: Row) -> list[int]:
+        """The fields with numbers, in a row that has only those, and either no label or one such as `Sum`."""
+        if self.dialect.splitting.many or not self.dialect.labels or not self.has_width(row):
+            return []
+        label = first_filled(row) if totals.may_be_label(label_of(row)) else None
+        cells = {field: Cell.of(cell) for field, cell in enumerate(row.cells) if field != label}
+        numbers = [field for field, cell in cells.items() if cell is Cell.NUMBER]
+        if not numbers or Cell.TEXT in cells.values():
+            return []
+        lacks_label = any(cells.get(field) in (Cell.EMPTY, Cell.MISSING) for field in self.label_fields(numbers[0]))
+        return numbers if label is not None or lacks_label else []
 
     def label_fields(self, label: int) -> list[int]:
         """The fields that records fill, and that a totals row with its label in this one would leave empty."""

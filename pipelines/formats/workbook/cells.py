@@ -27,11 +27,11 @@ class SheetText(NamedTuple):
 
 
 # `group` looks at a file's headings and at a sample before the run reads it, so the last sheet is remembered.
-_last: list[tuple[tuple[bytes, str], SheetText]] = []
+_last: list[tuple[object, SheetText]] = []
 
 
-def sheet_text(file: SourceFile, book: bytes, name: str) -> SheetText:
-    key = hashlib.sha256(book).digest(), name
+def sheet_text(file: SourceFile, book: bytes, name: str, decimal_comma: bool) -> SheetText:
+    key = hashlib.sha256(book).digest(), name, decimal_comma
     for known, sheet in _last:
         if known == key:
             return sheet
@@ -40,7 +40,7 @@ def sheet_text(file: SourceFile, book: bytes, name: str) -> SheetText:
         if markup.extent > MOST_CELLS:
             reason = f"its filled cells span more than {MOST_CELLS:,} cells. Delete the stray ones, or save it as CSV"
             raise InputError(reason, file._replace(sheet=name).place)
-        columns = _columns(markup, name)
+        columns = _columns(markup, name, decimal_comma)
     notes = _fill_merged(columns, markup.merges)
     text = io.BytesIO()
     cells = pl.DataFrame({str(at): column for at, column in columns.items()})
@@ -50,7 +50,7 @@ def sheet_text(file: SourceFile, book: bytes, name: str) -> SheetText:
     return sheet
 
 
-def _columns(markup: Markup, name: str) -> dict[int, pl.Series]:
+def _columns(markup: Markup, name: str, decimal_comma: bool) -> dict[int, pl.Series]:
     """By their places in the sheet. A loaded sheet is large, so each is let go before the next is asked for."""
     import fastexcel
 
@@ -61,10 +61,15 @@ def _columns(markup: Markup, name: str) -> dict[int, pl.Series]:
         return reader.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype, use_columns=wanted)
 
     columns, failures = _read(load("string"))
+    loaded = list(columns)
     _put(columns, [*((row, at, _text_of_other(detail)) for row, at, detail in failures), *markup.texts])
     if columns and markup.long_fractions:
         for at, numbers in zip(list(columns), pl.DataFrame(load("float")), strict=True):
             columns[at] = _with_all_digits(columns[at], numbers)
+    if loaded and decimal_comma:  # numbers get the mark that the sheet's text has. Only they can be read as truths.
+        for at, truths in zip(loaded, pl.DataFrame(load("boolean")), strict=True):
+            is_number = truths.is_not_null().extend_constant(False, len(columns[at]) - len(truths))
+            columns[at] = columns[at].str.replace(".", ",", literal=True).zip_with(is_number, columns[at])
     if early := [at for at, c in columns.items() if (c.str.contains(_EARLY) & ~c.str.starts_with(_DAY_ZERO)).any()]:
         _put(columns, [(row, at, text) for row, at, why in _read(load("float", early))[1] if (text := _hours(why))])
     return {at: _tidied(column) for at, column in columns.items()}

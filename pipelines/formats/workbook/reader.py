@@ -43,7 +43,7 @@ class Workbook(Format):
         context, block = self.context, self.context.block
         if block.start == 0:  # a workbook under another name may have been cut into blocks, and the first reads it all
             context.block, entry = Block(block.files), context.account.entry(file.name)
-            for name, sheet in _sheets(file, content, context.plan.options.sheet, entry.notes):
+            for name, sheet in _sheets(file, content, context.plan.options, entry.notes):
                 entry.notes += [f"sheet {excerpt(name)}: {note}" for note in sheet.notes]
                 yield from self._text.text_batches(file._replace(sheet=name), Content(io.BytesIO(sheet.text)))
         context.block = block
@@ -53,7 +53,7 @@ class Workbook(Format):
         return self._text.flush()
 
     def first_rows(self, file: SourceFile, content: Content) -> list[list[str]]:
-        for name, sheet in _sheets(file, content, self.context.plan.options.sheet, []):
+        for name, sheet in _sheets(file, content, self.context.plan.options, []):
             return self._text.first_rows(file._replace(sheet=name), Content(io.BytesIO(sheet.text)))
         return []
 
@@ -62,15 +62,13 @@ def _is_markup(start: bytes) -> bool:
     return start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"<", b"MIME-Version:"))
 
 
-def _sheets(
-    file: SourceFile, content: Content, wanted: str | None, notes: list[str]
-) -> Iterator[tuple[str, SheetText]]:
+def _sheets(file: SourceFile, content: Content, options: Options, notes: list[str]) -> Iterator[tuple[str, SheetText]]:
     """Those to read that hold something. A hidden one is read only by its name."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     if _is_markup(content.start):
         raise InputError("it is a web page or XML under a workbook's name. Open it, and save it as .xlsx", file.name)
-    data = content.readall()
+    data, wanted = content.readall(), options.sheet
     with damage(file, "a workbook"):
         listed = CalamineWorkbook.from_filelike(io.BytesIO(data)).sheets_metadata
     seen = {s.name: s.visible == SheetVisibleEnum.Visible for s in listed if s.typ == SheetTypeEnum.WorkSheet}
@@ -80,7 +78,9 @@ def _sheets(
     names = [name for name, visible in seen.items() if (name == wanted if wanted in seen else visible)]
     if wanted not in seen:
         notes += [f"the hidden sheet {excerpt(name)} is not read" for name in seen if name not in names]
-    filled = ((name, sheet) for name in names if (sheet := sheet_text(file, data, name)).text)
+    filled = (
+        (name, sheet) for name in names if (sheet := sheet_text(file, data, name, options.decimal == "comma")).text
+    )
     if wanted is None and (first := next(filled, None)):
         if second := next(filled, None):
             known = ", ".join(map(excerpt, [first[0], *names[names.index(second[0]) :]]))

@@ -60,12 +60,15 @@ def read_block(context: BlockContext) -> Iterator[Batch]:
         yield from reader.flush()
 
 
-def first_rows(file: SourceFile, plan: Plan) -> list[list[str]]:
+def own_rows(file: SourceFile, plan: Plan) -> list[list[str]]:
     """The rows that may hold a file's headings."""
-    context = BlockContext(plan, Block((file,)))
     with open_content(file, plan.storage) as content:
-        rows = _format_of(file, content, plan)(context).first_rows(file, content)
-    supplied = context.supplied_headings(file)
+        return _format_of(file, content, plan)(BlockContext(plan, Block((file,)))).first_rows(file, content)
+
+
+def first_rows(file: SourceFile, plan: Plan) -> list[list[str]]:
+    """The same, each with the headings that the file gets from its folders and from lookup tables."""
+    rows, supplied = own_rows(file, plan), BlockContext(plan, Block((file,))).supplied_headings(file)
     return [[*row, *(heading for heading in supplied if heading not in row)] for row in rows]
 
 

@@ -18,7 +18,7 @@ up: install
 	@$(BIN)/tallyflow up
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .

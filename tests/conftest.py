@@ -78,3 +78,10 @@ def command(capsys, monkeypatch):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """In parallel, a file's tests stay in one process, and so do all that share the running Airflow."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("live" if item.path.parent.name == "live" else item.path.stem))

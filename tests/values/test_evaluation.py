@@ -36,7 +36,6 @@ def evaluate(expression, column, **cells):
         (a / b, lambda x, y: x / y),
         (a > b, lambda x, y: x > y),
     ],
-    ids=str,
 )
 def test_a_rows_result_does_not_depend_on_its_batch(expression, wanted):
     chance = random.Random(3)
@@ -109,7 +108,6 @@ def test_times_without_offsets_gain_no_zone():
         *(a.dt.hour(), a.dt.truncate("15m"), a.dt.strftime("%d %H"), a.dt.offset_by("1d2h")),
         *(a + timedelta(hours=5), a + pl.duration(minutes=1), a > datetime(2026, 3, 1, 12)),
     ],
-    ids=str,
 )
 def test_hours_of_a_date_are_refused(key):
     Job(name="j", columns={"a": Timestamp()}, key=key, measures={"n": Count()})
@@ -134,7 +132,7 @@ def test_ordinary_row_wise_expressions_are_accepted(expression, wanted):
     assert evaluate(expression, Number(), k=["x", "y"], a=["1", "2.5"]) == wanted
 
 
-@pytest.mark.parametrize("expression", [a + pl.Series([1, 2]), a.is_in(b.implode()), a.replace_strict(a, b)], ids=str)
+@pytest.mark.parametrize("expression", [a + pl.Series([1, 2]), a.is_in(b.implode()), a.replace_strict(a, b)])
 def test_expressions_that_see_other_rows_are_still_refused(expression):
     with pytest.raises(UsageError, match="row by row"):
         Job(name="j", columns={"a": Number(), "b": Number()}, key=expression, measures={"n": Count()})

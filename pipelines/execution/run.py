@@ -36,7 +36,8 @@ def reduce_manifest(request: Request, manifest: Manifest, progress: Callable[[in
     began, started = time.perf_counter(), datetime.now(UTC)
     job, options = request.job, request.options
     check_order(job, options)
-    plan = make_plan(job, replace(options, load=None, scheduler=None), request.storage)  # no password travels
+    for_workers = replace(options, load=None, scheduler=None)  # no password travels
+    plan = make_plan(job, for_workers, request.storage, manifest.files)
     plan_fingerprint = fingerprint(plan) if options.cache else None
     cache = Cache(request.cache, plan, plan_fingerprint) if plan_fingerprint else None
     plan = replace(plan, options=replace(plan.options, cache=cache is not None))

@@ -43,10 +43,10 @@ class Tasks(Watch):
 
     def mapped(self, bag: db.Bag, stage: str, function: Callable[..., Any], **settings: Any) -> db.Bag:
         """bag.map(function, **settings). A large function, as with lookup tables, goes to each worker only once."""
-        packed: Packed | Future = Packed(functools.partial(function, **settings))
-        if len(packed.pickled) > _SMALL_BYTES:
-            packed = self.client.submit(toolz.identity, packed, key=f"{self._job}-plan-0{uuid.uuid4().hex}")
-        return bag.map(Step(f"{self._job}-{stage}"), packed)
+        step, packed = Step(f"{self._job}-{stage}"), Packed(functools.partial(function, **settings))
+        if len(packed.pickled) <= _SMALL_BYTES:
+            return bag.map(step, packed)
+        return bag.map(step, self.client.submit(toolz.identity, packed, key=f"{self._job}-plan-0{uuid.uuid4().hex}"))
 
     def start(self, *bags: db.Bag, priority: int = 0) -> list[list[Future]]:
         """Each bag's partitions. Dask's usual fusing of a chain of tasks would give it an unreadable name."""

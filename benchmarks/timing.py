@@ -14,7 +14,7 @@ import polars as pl
 from polars.testing import assert_frame_equal
 
 ROUNDS = 5
-_ENOUGH_SECONDS = 20
+_ENOUGH_SECONDS = 3
 
 # A child's peak includes that of the process it was forked from, so a small one starts it.
 _MEASURE = """

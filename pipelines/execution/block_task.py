@@ -14,13 +14,14 @@ from pipelines.aggregate.aggregator import Aggregator
 from pipelines.aggregate.partial import Partial
 from pipelines.aggregate.ranges import Sample, samples_of
 from pipelines.errors import TallyflowError, TransientError
-from pipelines.execution.shelf import Shelf, has_writer
+from pipelines.execution.shelf import Shelf
 from pipelines.formats.account import Account
 from pipelines.formats.context import BlockContext, Span
 from pipelines.formats.plan import Plan
 from pipelines.formats.registry import read_block
 from pipelines.model.measures.vectors import size_of
 from pipelines.sources.block import Block
+from pipelines.sources.mapped_edits import has_writer
 
 PROGRESS_TOPIC = "tallyflow-progress"
 # A run that must fail reads this much further, to count the bad records of any modest input.

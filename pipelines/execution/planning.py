@@ -13,6 +13,7 @@ from pipelines.sources.manifest import SourceFile
 
 _SMALLEST, _LARGEST = 4 * 2**20, 512 * 2**20
 _LARGEST_BUCKET = 128 * 2**20  # sorting slows down beyond it
+_TIGHT_MEMORY = 2**31  # up to here, most of a thread's memory is kept for partials and their merging
 _FILE_COST = 2**17  # opening a file and settling its layout, in bytes' worth of time
 _COMPRESSED_COST = 6
 _MAPPER_COST = 64
@@ -28,7 +29,7 @@ class Capacity(NamedTuple):
 
     @property
     def block_bytes(self) -> int:
-        return min(max(self.memory // 64, _SMALLEST), _LARGEST)
+        return min(max(self.memory // 64, (self.memory - _TIGHT_MEMORY) // 8, _SMALLEST), _LARGEST)
 
     @property
     def bucket_bytes(self) -> int:

@@ -5,10 +5,7 @@ Nothing is pickled, so whoever can write to a shared cache cannot run code throu
 
 from __future__ import annotations
 
-import fcntl
 import functools
-import signal
-import sys
 import uuid
 import zlib
 from dataclasses import dataclass
@@ -21,24 +18,7 @@ import polars as pl
 from pipelines.aggregate.partial import Partial, Piece
 from pipelines.model.measures.measure import State
 from pipelines.model.measures.vectors import Vector
-from pipelines.sources.manifest import SourceFile
 from pipelines.sources.storage import Storage
-
-
-def has_writer(file: SourceFile) -> bool:
-    """Whether a program has a local file open for writing. Through a memory map, it can leave the times unchanged.
-
-    Linux tells by refusing a lease, which is given back at once.
-    """
-    if file.store or sys.platform != "linux":
-        return False
-    try:
-        with open(file.path, "rb", buffering=0) as opened:
-            fcntl.fcntl(opened, fcntl.F_SETSIG, signal.SIGURG)  # a writer's arrival would otherwise end this process
-            fcntl.fcntl(opened, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except OSError as refusal:
-        return isinstance(refusal, BlockingIOError)
-    return False
 
 
 @dataclass(frozen=True)

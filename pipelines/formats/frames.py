@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from pipelines.formats.context import BlockContext
 from pipelines.formats.records import Records, Row
 from pipelines.sources.manifest import SourceFile
 from pipelines.values.batch import Batch, DictionaryColumn, Values
+from pipelines.values.cells import Dictionary
 
 
 def headings_of(file: SourceFile, names: list[str], context: BlockContext) -> dict[str, str]:
@@ -78,6 +79,6 @@ def _texts(frame: Any) -> pl.Series:
 
 def _labelled(values: Values, pattern: str) -> np.ndarray:
     """Looks among the distinct cells, so that a file without such rows costs no pass over its records."""
-    if isinstance(values, DictionaryColumn) and len(codes := values.book.values.str.contains(pattern).arg_true()):
-        return np.flatnonzero(np.isin(values.codes, codes.to_numpy()))
+    if isinstance(values, DictionaryColumn) and len(codes := cast(Dictionary, values.book).matching(pattern)):
+        return np.flatnonzero(np.isin(values.codes, codes))
     return np.empty(0, int)

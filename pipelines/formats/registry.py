@@ -19,8 +19,8 @@ from pipelines.formats.workbook import Workbook
 from pipelines.sources.block import Block
 from pipelines.sources.download import downloads
 from pipelines.sources.manifest import SourceFile
+from pipelines.sources.mapped_edits import start_write_back
 from pipelines.sources.streams import Content, open_content
-from pipelines.sources.write_back import start_write_back
 from pipelines.values.batch import Batch
 
 # The first that recognises a file reads it.

@@ -29,8 +29,9 @@ _OTHER_WORDS = (
     "average",
 )
 LOOSE_LABEL = rf"{ENDS_IN_LABEL}|^{_WORD}\s|^(?:{'|'.join(_OTHER_WORDS)})\s*:?$"
-# How each of them starts, for the scanner to look out for.
-STEMS = tuple(dict.fromkeys(["tota", "sub", "grand", "合", "总", "小", *(word[:4] for word in _OTHER_WORDS)]))
+# The first word of each of them, for the scanner to look out for.
+SURE_STEMS = ("total", "totals", "sub", "subtotal", "subtotals", "grand", "合", "总", "小")
+STEMS = (*SURE_STEMS, *_OTHER_WORDS)
 # What else the rows at a table's end are called, once one of them is known to hold the sums.
 _SUMMARY_LABEL = r"^(?:all(?: \w+)?|overall|mean|avg|median|min(?:imum)?|max(?:imum)?|count)\s*:?$"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pipelines.kernels.compiler import BYTES, BYTES_OUT, FLAG, INDEXES, INT, apart, kernel
-from pipelines.kernels.cuts import BACKSLASH, CR, ENDS_CELL, ENDS_RECORD, LF, SPACE, lines_in, trim
+from pipelines.kernels.cuts import BACKSLASH, CR, ENDS_CELL, ENDS_RECORD, LF, QUOTE, SPACE, lines_in, trim
 from pipelines.kernels.intrinsics import u
 
 # A separator of several bytes is overwritten with padding and then this one, so that no position moves.
@@ -55,7 +55,7 @@ def _are_whole_lines(
     for at in range(start, end + 1):
         byte = text[u(at)]
         if not kinds[byte]:
-            first_byte = byte if not size else first_byte
+            first_byte = byte if not size or first_byte == QUOTE else first_byte
             size += size > 0 or byte > SPACE
             continue
         letter = first_byte | _LOWER_CASE

@@ -16,7 +16,8 @@ RECORD, LONG, SHORT, BLANK, WRONG_WIDTH, HEADER, COMMENT = range(7)
 KIND, FIRST, LAST, FIRST_FILLED, MAY_SAY_TOTAL, LISTED_SIZE = range(6)
 # The tables by pairs of bytes that `find_records` takes, one after the other.
 ODD_STARTS, FIRST_PAIRS, SECOND_PAIRS, ODD_ENDS = range(0, 4 * 2**16, 2**16)
-_FIRST_LETTER, _NO_BREAK_SPACE = ord("A"), 0xA0C2
+_FIRST_LETTER, _LAST_LETTER, _NO_BREAK_SPACE = ord("A"), ord("Z"), 0xA0C2
+_ZERO, _PAST_ASCII = ord("0"), 0x80
 
 
 @inline
@@ -43,6 +44,16 @@ def _filled_fields(text: np.ndarray, cuts: np.ndarray, cut: int, width: int) -> 
     return 0, 0
 
 
+@apart
+def _has_empty_cell(text: np.ndarray, cuts: np.ndarray, cut: int, width: int) -> bool:
+    """Or one that may turn out empty, once its quotes or wide spaces are gone."""
+    for field in range(width):
+        start, end = _cell(text, cuts, cut + field)
+        if start == end or not _ZERO <= text[u(start)] < _PAST_ASCII:
+            return True
+    return False
+
+
 @inline
 def _starts_oddly(text: np.ndarray, pairs: np.ndarray, start: int) -> bool:
     word = load_word(text, start)
@@ -57,9 +68,9 @@ def _ends_oddly(text: np.ndarray, pairs: np.ndarray, end: int) -> bool:
     word = load_word(text, end - 8)
     if not pairs[u(ODD_ENDS + (word >> 48 & 0xFFFF))]:
         return False
-    found = 0  # "ta" or the end of 计, in one of the places that a totals word could leave it
-    for shift in range(16, 56, 8):
-        found |= (word >> shift & 0xDFDF == 0x4154) | (word >> shift & 0xFFFF == 0xA1AE)
+    found = 0  # "tota" or the end of 计, in one of the places that a totals word could leave it
+    for shift in range(0, 40, 8):
+        found |= (word >> shift & 0xDFDFDFDF == 0x41544F54) | (word >> shift + 16 & 0xFFFF == 0xA1AE)
     return found != 0
 
 
@@ -73,7 +84,7 @@ def _has_even_rows(text: np.ndarray, kinds: np.ndarray, cuts: np.ndarray, cut: i
     return ends != 0
 
 
-@inline
+@apart
 def _take_ordinary(
     text: np.ndarray,
     cuts: np.ndarray,
@@ -124,7 +135,7 @@ def _may_say_total(
     bounds: np.ndarray,
     stems: int,
 ) -> bool:
-    """Whether a cell starts with one of the stems or, if `ends`, may end in a totals word."""
+    """Whether a cell starts with one of the stems, as a whole word, or, if `ends`, may end in a totals word."""
     start, end = _cell(text, cuts, cut)
     if ends and _ends_oddly(text, pairs, end):
         return True
@@ -132,7 +143,9 @@ def _may_say_total(
     while start < end and (load_word(text, start) & 0xFFFF == _NO_BREAK_SPACE or text[u(start)] == SPACE):
         start += 1 + (text[u(start)] != SPACE)
     for word in range(stems if _starts_oddly(text, pairs, start) else 0):
-        if end - start >= bounds[u(word + 1)] - bounds[u(word)] and _has_word(text, start, words, bounds, word):
+        after = start + bounds[u(word + 1)] - bounds[u(word)]
+        is_whole = after == end or (after < end and not _FIRST_LETTER <= text[u(after)] & 0xDF <= _LAST_LETTER)
+        if is_whole and _has_word(text, start, words, bounds, word):
             return True
     return False
 
@@ -149,7 +162,7 @@ def _is_header(
 
 
 @kernel(BYTES, BYTES, INDEXES, INT, INT, INT, INT, INT, INT, INT, FLAG, BYTES, INDEXES, BYTES, BYTES, INDEXES, INT,
-        INDEXES_OUT, INT, INDEXES_OUT, INT)  # fmt: skip
+        INT, INDEXES_OUT, INT, INDEXES_OUT, INT)  # fmt: skip
 def find_records(
     text: np.ndarray,
     kinds: np.ndarray,
@@ -168,6 +181,7 @@ def find_records(
     words: np.ndarray,
     bounds: np.ndarray,
     stems: int,
+    sure_stems: int,
     records: np.ndarray,
     count: int,
     listed: np.ndarray,
@@ -176,9 +190,10 @@ def find_records(
     """Append the first cut of each record that starts before `stop`, from `cut` on, and list the odd rows.
 
     The text has `lines` line ends. `labels` are the fields in which a totals word counts beside the first filled
-    one. `words` holds the stems of totals words and then the header's cells, between `bounds`. Of `pairs`, ODD_STARTS
-    marks how a blank cell, a comment or such a word may start, and ODD_ENDS how one may end. The other two have
-    bits for a cell's first and second pair, past any quote, and share one only for such a start.
+    one. `words` holds the stems of totals words and then the header's cells, between `bounds`. Only the first
+    `sure_stems` count in a record without an empty cell.
+    Of `pairs`, ODD_STARTS marks how a blank cell, a comment or such a word may start, and ODD_ENDS how one may end. The
+    other two have bits for a cell's first and second pair, past any quote, and share one only for such a start.
     Returns the first cut not consumed, and the two new counts.
     """
     while last > cut and not kinds[text[u(cuts[u(last)])]] & ENDS_RECORD:
@@ -212,12 +227,13 @@ def find_records(
         else:
             kind = LONG if width > longest > 0 else SHORT if filled < widest <= width < longest else RECORD
             kind = kind if width >= narrowest and filled <= widest else WRONG_WIDTH
+            some = stems if many or kind != RECORD or _has_empty_cell(text, cuts, cut, width) else sure_stems
             labelled = _may_say_total(
-                text, cuts, cut + first_filled, widest > 1 and stems > 0, pairs, words, bounds, stems
+                text, cuts, cut + first_filled, widest > 1 and stems > 0, pairs, words, bounds, some
             )
             for field in labels:
                 if not labelled and first_filled < field < filled:
-                    labelled = _may_say_total(text, cuts, cut + field, False, pairs, words, bounds, stems)
+                    labelled = _may_say_total(text, cuts, cut + field, False, pairs, words, bounds, sure_stems)
         if many and (labelled or kind == COMMENT):  # each cell is a row, and the rest of the line belongs to this one
             kind = WRONG_WIDTH if labelled else kind
             while text[u(cuts[u(end)])] != LF and text[u(cuts[u(end)])] != CR:

@@ -22,7 +22,7 @@ from pipelines.values.batch import Converted, DecimalColumn, DictionaryColumn, F
 from pipelines.values.decimal_marks import POINT_ASSUMED
 from pipelines.values.text import TRUTHS, as_text, clean_text, quoted, utf8
 
-__all__ = ["UNCOMPUTED", "Cells", "ColumnReader", "Converted", "decoded"]
+__all__ = ["UNCOMPUTED", "Cells", "ColumnReader", "Converted", "Dictionary", "decoded"]
 
 UNCOMPUTED = "#UNCOMPUTED!"  # what a sheet gives for a formula with no stored value
 
@@ -69,6 +69,7 @@ class Dictionary:
         self._table = CellTable()
         self._entries: list[pl.DataFrame] = []
         self._any_bad = False
+        self._matches: dict[str, tuple[int, np.ndarray]] = {}  # for each pattern, among so many entries
 
     @property
     def is_full(self) -> bool:
@@ -99,6 +100,14 @@ class Dictionary:
     def reasons(self, codes: np.ndarray) -> pl.Series | None:
         """Why each cell is bad, where any can be."""
         return self.entries["reason"].gather(codes.view(np.uint32)) if self._any_bad else None
+
+    def matching(self, pattern: str) -> np.ndarray:
+        """The codes of the values that match. Each is tried only once."""
+        tried, codes = self._matches.get(pattern, (0, np.empty(0, int)))
+        if tried < self.size:
+            codes = np.append(codes, self.values.slice(tried).str.contains(pattern).arg_true().to_numpy() + tried)
+            self._matches[pattern] = self.size, codes
+        return codes
 
     def _read_new(self, offsets: np.ndarray) -> pl.DataFrame:
         strings, valid = decoded(self._table.store, offsets[:-1], offsets[1:])

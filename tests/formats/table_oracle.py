@@ -210,7 +210,7 @@ class Table:
             cells = [cell.lstrip(oracle.PADDING) for cell in re.split(gaps, line)]
             cells = [cell for cell in cells if cell] if self.form.blanks else cells
             number = cells[max(self.numeric)] if self.numeric and max(self.numeric) < len(cells) else b""
-            is_word = re.match(rb"(?is)[a-mo-z]|n....", number)
+            is_word = re.match(rb'(?is)"*[a-mo-z]', number) or (re.match(rb'(?i)"*n', number) and number[4:])
             return cells in ([], [b""]) or (self.form.narrowest <= len(cells) <= self.longest and not is_word)
 
         return len(lines) > 1 and not self.form.many and all(map(is_whole, lines))

@@ -10,6 +10,7 @@ from random import Random
 import pytest
 
 from pipelines import limits
+from pipelines.formats.scanning.scanner import TAIL_BYTES
 
 MB = 2**20
 # Twice as much text as memory, so a run that held its input would show.
@@ -55,7 +56,7 @@ REFUSED = {
     "a binary file": ("a.bin", [(Random(0).randbytes(MB), 20)], "binary"),
     "only line ends": ("a.gz", [("\n" * MB, 2048)], "no record starts within the limit"),
     "a word and then line ends": ("a.gz", [("Spring\n", 1), ("\n" * MB, 2048)], "a.gz:1: 'Spring' is neither"),
-    "a million digits": ("a.txt", [(f"Ada {'7' * 10**6}\nBo 1e999999999\n", 1)], "38 digits 2 bad records"),
+    "a million digits": ("a.txt", [(f"Ada {'7' * 10**6}\nBo 1e999999999\n", 1)], "no float either 2 bad records"),
 }
 
 
@@ -102,7 +103,7 @@ def test_one_line_of_numbers_may_be_longer_than_a_record():
 def test_the_longest_record_is_read_and_a_longer_one_is_not(compute, refusal, above):
     longest = "Ada,3".ljust(limits.RECORD_BYTES) + "\n"
     assert compute("average", above + longest).table["average"][0] == 3
-    assert "limit of 16 MB" in refusal("average", above + "  " + longest)
+    assert "limit of 16 MB" in refusal("average", above + " " * (TAIL_BYTES + 2) + longest)
 
 
 def test_the_most_columns_and_digits_are_read(compute):

@@ -94,15 +94,15 @@ def _totals_rows(scan: Scan) -> np.ndarray:
     for field in scan.dialect.labels[1:]:
         present = rows[first[rows] + field < last[rows]]
         found[present] |= _cells(scan, first[present] + field).str.contains(totals.BARE_LABEL).to_numpy()
-    if scan.dialect.splitting.blanks:  # they cut a label apart: Grand Total 42
-        words = scan.texts(first[rows], last[rows]).str.extract(r"^\s*(\D*?)[\s,;|]*(?:[-+]?\d|$)").fill_null("")
+    misfits = rows[kinds[rows] == WRONG_WIDTH]
+    if scan.dialect.splitting.blanks and len(misfits):  # they cut a label apart: Grand Total 42
+        words = scan.texts(first[misfits], last[misfits]).str.extract(r"^\s*(\D*?)[\s,;|]*(?:[-+]?\d|$)").fill_null("")
         pattern = totals.LOOSE_LABEL if scan.dialect.splitting.many else totals.LABEL
-        apart = words.str.contains(pattern) | words.str.contains(totals.LABEL)
-        found[rows] |= apart.to_numpy() & (kinds[rows] == WRONG_WIDTH)
+        found[misfits] |= (words.str.contains(pattern) | words.str.contains(totals.LABEL)).to_numpy()
 
     loose, ends_in_label = np.zeros((2, len(kinds)), bool)
     loose[rows] = cells.str.contains(totals.LOOSE_LABEL).to_numpy()
-    ends_in_label[rows] = cells.str.contains(totals.ENDS_IN_LABEL).to_numpy()
+    ends_in_label[loose] = cells.filter(loose[rows]).str.contains(totals.ENDS_IN_LABEL).to_numpy()
     for segment, some in _by_segment(scan, loose & ~found):
         shape = _shape(scan, segment)
         for at in np.unique(label[some]).tolist():

@@ -128,6 +128,7 @@ class Watch(NamedTuple):
     words: np.ndarray
     bounds: np.ndarray
     stems: int
+    sure_stems: int
 
 
 @functools.lru_cache(64)
@@ -146,6 +147,7 @@ def watch_for(dialect: Dialect) -> Watch:
         np.frombuffer(b"".join(words), np.uint8),
         np.cumsum([0, *map(len, words)], dtype=np.int32),
         len(stems),
+        len(totals.SURE_STEMS) if stems else 0,
     )
 
 

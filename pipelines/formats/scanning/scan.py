@@ -14,6 +14,7 @@ from pipelines import limits
 from pipelines.formats.records import Records
 from pipelines.formats.scanning.dialect import LINES, Dialect, byte_kinds
 from pipelines.kernels.cuts import ENDS_RECORD, MARGIN
+from pipelines.kernels.spans import copy_spans
 from pipelines.sources.manifest import SourceFile
 from pipelines.values.cells import decoded
 
@@ -74,15 +75,13 @@ class Scan:
         return self.segments[segment + 1].start if segment + 1 < len(self.segments) else self.end
 
     def texts(self, first_cuts: np.ndarray, last_cuts: np.ndarray) -> pl.Series:
-        """The start of the text between each two cuts. They are in order."""
+        """The start of the text between each two cuts."""
         starts = self.cuts[first_cuts] + 1
         ends = np.minimum(self.cuts[last_cuts], starts + 4 * limits.REJECT_CHARACTERS)
-        origin = int(starts[0]) if len(starts) else 0
+        bounds = np.cumsum(np.append(0, ends - starts), dtype=np.int32)
         # Only the rows' own bytes go to Polars, whose allocator would hold on to copies of whole batches.
-        stretches = np.diff(np.column_stack([starts, ends]).ravel(), prepend=origin)
-        wanted = np.tile([False, True], len(starts)).repeat(stretches)
-        bounds = np.cumsum(np.append(0, ends - starts))
-        texts = decoded(self.text[origin : origin + len(wanted)][wanted], bounds[:-1], bounds[1:])[0]
+        copy_spans(self.text, starts, bounds, joined := np.empty(bounds[-1], np.uint8))
+        texts = decoded(joined, bounds[:-1], bounds[1:])[0]
         if stand_in := self.dialect.splitting.stand_in:
             texts = texts.str.replace_all(stand_in, self.dialect.splitting.separator, literal=True)
         return texts.str.strip_suffix("\r")

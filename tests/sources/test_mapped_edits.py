@@ -7,7 +7,8 @@ import pytest
 import pipelines
 
 
-def test_the_cache_sees_an_edit_through_a_map_that_stays_open(folder):
+def test_an_edit_through_a_map_is_seen_by_a_user_who_is_not_told_of_writers(folder, monkeypatch):
+    monkeypatch.setattr("pipelines.execution.block_task.has_writer", lambda file: False)
     path = folder({"a.txt": "1\n"}) / "a.txt"
     mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
     if max(mounts, key=lambda mount: len(mount.mountpoint)).fstype not in ("ext4", "xfs", "btrfs"):

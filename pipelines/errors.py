@@ -39,6 +39,14 @@ class TooManyDigitsError(TallyflowError):
         return "a whole number, or a sum or product of whole numbers, needs more than 38 digits"
 
 
+class TooWideError(TallyflowError):
+    def __str__(self) -> str:
+        return (
+            "a key or a distinct count has numbers that need more than 38 digits together, and floats could not "
+            "tell them apart. Read the column as text, or round it"
+        )
+
+
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 

@@ -7,12 +7,14 @@ import polars as pl
 
 from pipelines.aggregate.groups import ByKeys, ByRecords, Grouping, hardly_repeat
 from pipelines.aggregate.partial import Partial, Piece, merge, slots_of
+from pipelines.errors import TooWideError
 from pipelines.expressions.decimals import scale_of
 from pipelines.expressions.trees import dtype_of, from_tree, tree
 from pipelines.model.job import Job
 from pipelines.model.measures.counts import count_into, with_room
 from pipelines.model.measures.measure import Division, Groups, State
-from pipelines.model.measures.vectors import Vector
+from pipelines.model.measures.occurrences import Distinct
+from pipelines.model.measures.vectors import Vector, loses_digits
 from pipelines.values.batch import Batch, DecimalColumn, DictionaryColumn, ScientificColumn, Values, as_series, narrowed
 from pipelines.values.evaluation import Evaluator, expression_failure
 
@@ -33,6 +35,9 @@ class Aggregator:
         self._where = Evaluator([job.filter])
         operands = [part for operand in job.operands for part in (operand.value, operand.where)]
         self._evaluate = Evaluator([*(_cheaper(key, job) for key in job.keys.values()), *operands])
+        self._counted_apart = [
+            at for at, operand in enumerate(job.operands) if Distinct in map(type, operand.measures.values())
+        ]
         self._sealed, self._sealed_bytes, self._most_bytes = Partial(), 0, _LEAST_TO_COMPACT
         self._grouping: Grouping | None = None
         self._start_piece()
@@ -55,6 +60,9 @@ class Aggregator:
 
     def _add(self, batch: Batch) -> None:
         results, count = self._evaluate(batch), len(self._job.keys)
+        for values in (*results[:count], *(results[count + 2 * at] for at in self._counted_apart)):
+            if isinstance(values, ScientificColumn) and loses_digits(values.digits, values.series()):
+                raise TooWideError
         groups = self._number([_as_key(_vector(key)) for key in results[:count] if key is not None], batch.rows)
         groups.uncounted = self._records = with_room(self._records, groups.size)
         for at in range(len(self._job.operands)):

@@ -9,7 +9,7 @@ import polars as pl
 
 from pipelines.kernels import accumulate  # noqa: F401  so that the first run compiles all kernels, whatever it asks
 from pipelines.kernels.code_table import CodeTable
-from pipelines.model.measures.vectors import Vector, stacked
+from pipelines.model.measures.vectors import Vector, stacked_keys
 
 _NULL_WORD = -(2**63)  # as a high word, it is beyond any 38 digits
 _WORD = pl.Series([2**64], dtype=pl.Int128)
@@ -236,4 +236,4 @@ class ByRecords:
         return np.arange(self.size - rows, self.size, dtype=np.int32)
 
     def keys_of(self, groups: np.ndarray) -> list[Vector]:
-        return [stacked(column) for column in zip(*self._batches, strict=True)]
+        return [stacked_keys(column) for column in zip(*self._batches, strict=True)]

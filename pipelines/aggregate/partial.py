@@ -10,7 +10,7 @@ import polars as pl
 
 from pipelines.model.job import Job
 from pipelines.model.measures.measure import Division, Groups, State
-from pipelines.model.measures.vectors import Vector, ranked, stacked
+from pipelines.model.measures.vectors import Vector, ranked, stacked_keys
 
 _MOST_PIECES = 16
 
@@ -61,7 +61,7 @@ class Partial:
         """The same in one piece, with each key once, in order."""
         if not self.pieces:
             return self
-        rankings = [ranked(stacked(column)) for column in zip(*(piece.keys for piece in self.pieces), strict=True)]
+        rankings = [ranked(stacked_keys(column)) for column in zip(*(piece.keys for piece in self.pieces), strict=True)]
         numbers, firsts = numbered(((ranking.ranks, ranking.size) for ranking in rankings), self.rows)
         keys = [ranking.lookup(ranking.ranks.take(firsts)) for ranking in rankings]
         del rankings

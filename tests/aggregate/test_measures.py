@@ -13,7 +13,7 @@ import pytest
 
 import pipelines
 from pipelines import Count, Date, Distinct, Job, Max, Mean, Median, Min, Number, Quantile, Stdev, Sum, Text, Whole
-from pipelines.errors import InputError
+from pipelines.errors import InputError, TooWideError
 
 
 def quantile(values, fraction):
@@ -216,3 +216,17 @@ def test_durations_give_durations(folder):
     measures = {"sum": Sum("d"), "mean": Mean("d"), "median": Median("d"), "most": Max("d"), "spread": Stdev("d")}
     table = compute(folder, "1:00:00\n2:00:00\n3:00:00\n", {"d": pipelines.Duration()}, measures=measures)
     assert table.rows() == [tuple(timedelta(hours=hours) for hours in (6, 2, 2, 3, 1))]
+
+
+@pytest.mark.parametrize("block_size", [None, 12])
+@pytest.mark.parametrize("asked", [{"key": "n", "measures": {"count": Count()}}, {"measures": {"d": Distinct("n")}}])
+def test_numbers_that_floats_cannot_tell_apart_are_never_taken_for_one(folder, asked, block_size):
+    def table(*numbers, **asked):
+        source = folder({"a.csv": "n\n" + "\n".join(numbers) + "\n"})
+        return pipelines.compute(Job(name="j", columns={"n": Number()}, **asked), source, block_size=block_size).table
+
+    close = "12345678901234567890123", "12345678901234567890124", "1e-30"
+    with pytest.raises(TooWideError):
+        table(*close, **asked)
+    assert sum(table("1.5e22", "1.6e22", "1.2345678901234567e-30", **asked).get_columns()[-1]) == 3
+    assert table(*close, measures={"median": Median("n")}).item() == float(close[0])

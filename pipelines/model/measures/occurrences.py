@@ -11,14 +11,14 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from pipelines.errors import UsageError
+from pipelines.errors import TooWideError, UsageError
 from pipelines.expressions.decimals import as_decimal, scale_of
 from pipelines.expressions.rewriting import exact
 from pipelines.limits import DIGITS
 from pipelines.model.measures.extremes import with_gaps
 from pipelines.model.measures.kept_values import Chunk, KeptValues
 from pipelines.model.measures.measure import Division, Groups, Measure
-from pipelines.model.measures.vectors import Vector, ranked, whole_digits
+from pipelines.model.measures.vectors import Vector, are_rounded_together, ranked, whole_digits
 
 _WORTH_THINNING = 2**12
 _TRIAL_ROWS = 2**14
@@ -78,6 +78,7 @@ class Occurrences(KeptValues):
     """Every value of each group, or a count of each different one where that is smaller."""
 
     repeats: bool = True  # until thinning has failed
+    is_rounded: bool = False
     # How many more different values each group has than stand here: see `aggregate/heavy_keys.py`.
     unlisted: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
 
@@ -89,8 +90,13 @@ class Occurrences(KeptValues):
         self.repeats = 2 * len(counted.groups) <= len(chunk.groups)
         return counted if self.repeats or chunk.times is not None else chunk
 
+    def gathered(self) -> Chunk:
+        self.is_rounded |= are_rounded_together([chunk.values for chunk in self.chunks])
+        return super().gathered()
+
     def merge(self, groups: Groups, other: Occurrences) -> None:
         super().merge(groups, other)
+        self.is_rounded |= other.is_rounded
         self.repeats &= any(chunk.times is not None for chunk in other.chunks)
         if len(other.unlisted):
             self.unlisted = np.resize(self.unlisted, groups.size)
@@ -98,8 +104,11 @@ class Occurrences(KeptValues):
 
     def divide(self, division: Division) -> list[Self]:
         parts = super().divide(division)
-        for part, rows in zip(parts, division.rows if len(self.unlisted) else (), strict=False):
-            part.unlisted = self.unlisted.take(rows)
+        for part, rows in zip(parts, division.rows, strict=True):
+            part.is_rounded, part.unlisted = (
+                self.is_rounded,
+                self.unlisted.take(rows) if len(self.unlisted) else part.unlisted,
+            )
         return parts
 
     def seal(self, size: int) -> None:
@@ -169,5 +178,7 @@ class Distinct(Measure):
 
     def finish(self, records: np.ndarray, occurrences: Occurrences) -> pl.Series:
         found = Sorted.of(occurrences.gathered(), len(records))
+        if occurrences.is_rounded:
+            raise TooWideError
         listed = np.diff(found._replace(pairs=found.pairs[_is_new(found.pairs)]).starts(len(records)))
         return pl.Series(listed + occurrences.unlisted if len(occurrences.unlisted) else listed)

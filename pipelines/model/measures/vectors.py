@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import polars as pl
 
+from pipelines.errors import TooWideError
 from pipelines.expressions.decimals import as_decimal, scale_of
 from pipelines.limits import DIGITS
 
@@ -117,6 +118,29 @@ def joined(parts: Sequence[pl.Series]) -> pl.Series:
         dtype = common_dtype([part.dtype for part in parts], max(map(whole_digits, parts)))
         parts = [part.cast(dtype) for part in parts]
     return pl.concat(parts, rechunk=True) if len(parts) > 1 else parts[0]
+
+
+def loses_digits(exact: pl.Series, floats: pl.Series) -> bool:
+    """Whether any of these floats spells other digits than the exact number that it was made from."""
+    before, after = (
+        part.cast(pl.String).str.replace_all(r"e.*|\D", "").str.strip_chars("0") for part in (exact, floats)
+    )
+    return bool((before != after).any())
+
+
+def are_rounded_together(vectors: Sequence[Vector]) -> bool:
+    """Whether `stacked` would make floats of some numbers, which might then equal others."""
+    if len({(vector.values.dtype, vector.places) for vector in vectors}) < 2:
+        return False
+    parts = [Vector(vector.source, None, vector.places).series() for vector in vectors]
+    dtype = common_dtype([part.dtype for part in parts], max(map(whole_digits, parts)))
+    return dtype.is_float() and any(loses_digits(part, part.cast(dtype)) for part in parts)
+
+
+def stacked_keys(vectors: Sequence[Vector]) -> Vector:
+    if are_rounded_together(vectors):
+        raise TooWideError
+    return stacked(vectors)
 
 
 def stacked(vectors: Sequence[Vector]) -> Vector:

@@ -135,7 +135,7 @@ class Watch(NamedTuple):
 def watch_for(dialect: Dialect) -> Watch:
     stems = [stem.encode() for stem in totals.STEMS] if dialect.labels else []
     words = [*stems, *(cell.lower() for cell in dialect.header)]
-    starts = [*words[: len(stems) + 1], dialect.comment.lower().encode()]
+    starts = _starting_pairs(dialect.splitting, words[: len(stems) + 1], dialect.comment.lower().encode())
     return Watch(
         dialect.narrowest,
         dialect.widest,
@@ -143,7 +143,7 @@ def watch_for(dialect: Dialect) -> Watch:
         dialect.splitting.many,
         _array(dialect.comment),
         np.array(dialect.labels, np.int32),
-        np.concatenate([_starting_pairs(dialect.splitting, starts), _ending_pairs()], axis=None),
+        np.concatenate([starts, _ending_pairs()], axis=None),
         np.frombuffer(b"".join(words), np.uint8),
         np.cumsum([0, *map(len, words)], dtype=np.int32),
         len(stems),
@@ -151,16 +151,19 @@ def watch_for(dialect: Dialect) -> Watch:
     )
 
 
-def _starting_pairs(splitting: Splitting, words: list[bytes]) -> np.ndarray:
+def _starting_pairs(splitting: Splitting, words: list[bytes], comment: bytes) -> np.ndarray:
     pairs = np.zeros((3, 256, 256), np.uint8)  # [table, a pair's second byte, its first byte]
     if splitting != LINES:
         pairs[1, :, [*range(SPACE + 1), QUOTE, *(splitting.separator + splitting.quote).encode()]] = 1
         pairs[1, 0xBB, 0xEF] = pairs[1, 0xA0, 0xC2] = pairs[2] = 1  # a BOM, and a no-break space
-    for number, word in enumerate(dict.fromkeys(word[:4] for word in words if word)):
-        # Any byte may follow a short word.
-        cases = [list(byte + byte.upper()) or range(256) for byte in (word[at : at + 1] for at in range(4))]
-        for pair in (0, 1):
-            pairs[1 + pair][np.ix_(cases[2 * pair + 1], cases[2 * pair])] |= 2 << number % 7
+    # Words that start alike share a bit. Any byte may follow a comment's mark, but no letter a short word.
+    bits = {first: 2 << number % 7 for number, first in enumerate(sorted({word[:2] for word in (*words, comment)}))}
+    not_letters = [byte for byte in range(256) if not bytes([byte]).isalpha() or chr(byte) in splitting.separator]
+    for word, follower in [*((word, not_letters) for word in words), (comment, list(range(256)))]:
+        cases = [*(list(byte + byte.upper()) for byte in (word[at : at + 1] for at in range(len(word)))), follower]
+        cases += [list(range(256))] * 3
+        for pair in (0, 1) if word else ():
+            pairs[1 + pair][np.ix_(cases[2 * pair + 1], cases[2 * pair])] |= bits[word[:2]]
     pairs[0] = pairs[1]
     pairs[0, :, QUOTE] = pairs[1].any(axis=0)
     return pairs

@@ -145,6 +145,8 @@ class Table:
             except oracle.BadCellError:
                 return [None] * len(fields)
 
+        if len(self.rows) < 8 and row.kind(0) == "missing" and any(r.words[0] == row.words[0] for r in others):
+            return 0
         records = [r for r in others if kind_by_width(r, form) == "record" and not self.sums_up_others(r)]
         columns = [[n for n in column if n is not None] for column in zip(*map(amounts, records), strict=True)]
         for times, least in ((1, 2), (2, 5), (3, 7)):

@@ -49,6 +49,11 @@ def test_totals_below_many_records(ask_each_way, row):
     assert "skipped 1 totals row" in answer.said
 
 
+@pytest.mark.parametrize("key", ["-", "NA"])
+def test_a_key_that_looks_like_no_label_is_a_key_where_a_short_table_repeats_it(ask, key):
+    assert ask("--sum crates", f"region,crates\nEU,1\n{key},1\n{key},2\n").rows == ["4"]
+
+
 def test_totals_rows_can_be_kept(ask):
     assert ask("--sum crates --totals keep", HEADER + RECORDS + ",,21\n").rows == ["42"]
 

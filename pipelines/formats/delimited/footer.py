@@ -104,12 +104,19 @@ def _first_summary(rows: list[Row], shape: Shape, times_summed: TimesSummed) -> 
     found, most = len(rows), 0
     for at in range(first, len(rows)):
         row, is_labelled = rows[at], is_totals(rows[at])
+        if len(rows) < _LAST_ROWS and _shares_a_key(row, rows[:at]):  # among so few, the sum may be chance
+            continue
         times = max(is_labelled, times_summed(row.start, row.end, shape.summed_fields(row), is_labelled))
         if times > 1:
             return at, times
         if times and not most:
             found, most = at, 1
     return found, most
+
+
+def _shares_a_key(row: Row, above: list[Row]) -> bool:
+    """Whether it starts with a word for no value, such as `-` or `NA`, that is also the key of a record."""
+    return Cell.of(row.cells[0]) is Cell.MISSING and any(other.cells[0] == row.cells[0] for other in above)
 
 
 def _are_notes(rows: list[Row], shape: Shape, is_ended: bool) -> bool:

@@ -54,6 +54,10 @@ def test_a_key_that_looks_like_no_label_is_a_key_where_a_short_table_repeats_it(
     assert ask("--sum crates", f"region,crates\nEU,1\n{key},1\n{key},2\n").rows == ["4"]
 
 
+def test_the_first_of_several_totals_rows_is_named(ask):
+    assert "t.csv:5:" in ask("--sum crates", HEADER + RECORDS + "W2 Total,,21\nW3,Hull,1\nGrand Total,,22\n").said
+
+
 def test_totals_rows_can_be_kept(ask):
     assert ask("--sum crates --totals keep", HEADER + RECORDS + ",,21\n").rows == ["42"]
 

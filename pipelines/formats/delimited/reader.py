@@ -79,6 +79,8 @@ class Delimited(TextFormat):
         yield from super().piece_batches(piece, text, read_ahead)
         piece.trim = None
         if footer and piece.position == footer.start:
+            if footer.sums and self.context.plan.totals == "stop":
+                yield from self.flush()  # so that a subtotal above is named first
             footer.enter(file, piece.lines, self.context)
             piece.position = file.size
 

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pipelines.formats.json.reader import Json
 from pipelines.formats.registry import format_named
-from pipelines.model.job import Job
 from pipelines.model.options import Options
 from pipelines.sources.block import Block
 from pipelines.sources.manifest import SourceFile
@@ -18,7 +16,6 @@ _FILE_COST = 2**17  # opening a file and settling its layout, in bytes' worth of
 _COMPRESSED_COST = 6
 _MAPPER_COST = 64
 _CACHED_BUNDLES = 32
-_WORTH_PROCESSES = 2**28
 
 
 class Capacity(NamedTuple):
@@ -48,13 +45,6 @@ class Capacity(NamedTuple):
 
 def _cost(file: SourceFile) -> int:
     return _FILE_COST + file.size * max(format_named(file).cost, _COMPRESSED_COST if file.compression else 1)
-
-
-def needs_processes(job: Job, files: list[SourceFile]) -> bool:
-    """Whether so much of the work holds the GIL that worker processes are worth their start."""
-    return (
-        job.mapper is not None or sum(_cost(f) for f in files if format_named(f) is Json) > _WORTH_PROCESSES * Json.cost
-    )
 
 
 def plan_blocks(

@@ -19,8 +19,8 @@ from pipelines.model.result import REJECT_SCHEMA
 from pipelines.sources.block import Block
 from pipelines.sources.manifest import SourceFile
 from pipelines.sources.streams import Meter
-from pipelines.values.batch import Batch, as_series
-from pipelines.values.cells import ColumnReader, Converted
+from pipelines.values.batch import Batch, Converted, as_series
+from pipelines.values.column_reader import ColumnReader
 from pipelines.values.evaluation import Evaluator
 
 

@@ -13,7 +13,7 @@ from pipelines.formats.context import BlockContext
 from pipelines.formats.records import Records, Row
 from pipelines.sources.manifest import SourceFile
 from pipelines.values.batch import Batch, DictionaryColumn, Values
-from pipelines.values.cells import Dictionary
+from pipelines.values.dictionary import Dictionary
 
 
 def headings_of(file: SourceFile, names: list[str], context: BlockContext) -> dict[str, str]:

@@ -26,8 +26,7 @@ from pipelines.sources.block import Block
 from pipelines.sources.listing import list_inputs
 from pipelines.sources.manifest import SourceFile
 from pipelines.sources.storage import Storage, redacted
-from pipelines.values.batch import Batch, DictionaryColumn, FixedBook, TimeColumn, Values, as_series
-from pipelines.values.cells import Converted
+from pipelines.values.batch import Batch, Converted, DictionaryColumn, FixedBook, TimeColumn, Values, as_series
 
 
 def make_plan(job: Job, options: Options, storage: Storage, files: Sequence[SourceFile] = ()) -> Plan:

@@ -21,8 +21,7 @@ from pipelines.model.columns import Text
 from pipelines.model.job import takes_file
 from pipelines.sources.manifest import SourceFile
 from pipelines.sources.streams import Content
-from pipelines.values.batch import Batch, DictionaryColumn
-from pipelines.values.cells import Converted
+from pipelines.values.batch import Batch, Converted, DictionaryColumn
 
 _LINES_PER_BEAT = 128  # a slow mapper can take minutes over one batch
 _KEY_ENCODER = json.JSONEncoder(sort_keys=True)

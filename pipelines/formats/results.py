@@ -14,8 +14,7 @@ from pipelines.model.columns import Text
 from pipelines.sources.manifest import SourceFile
 from pipelines.sources.storage import RESULT, SUMMARY
 from pipelines.sources.streams import Content, damage
-from pipelines.values.batch import Batch
-from pipelines.values.cells import Converted
+from pipelines.values.batch import Batch, Converted
 
 
 class EarlierResult(Parquet):

@@ -16,8 +16,8 @@ from pipelines.formats.lookup_table import LookupTable
 from pipelines.formats.plan import Plan
 from pipelines.model.columns import FILE, PATH, plain_heading
 from pipelines.sources.manifest import SourceFile
-from pipelines.values.batch import Batch, DictionaryColumn, FixedBook, as_series
-from pipelines.values.cells import ColumnReader, Converted
+from pipelines.values.batch import Batch, Converted, DictionaryColumn, FixedBook, as_series
+from pipelines.values.column_reader import ColumnReader
 from pipelines.values.evaluation import Evaluator
 from pipelines.values.text import clean_text
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipelines.kernels import interning
+from pipelines.kernels import interning, json
 from pipelines.kernels.cuts import MARGIN
 
 _CACHE_LINE = 64
@@ -64,7 +64,7 @@ class CellTable(CodeTable):
 
     def code_cells(self, text: np.ndarray, cuts: np.ndarray, records: np.ndarray, field: int) -> np.ndarray:
         codes, row = np.empty(len(records), np.int32), 0
-        self.store = grown(self.store, self.stored_bytes + int(cuts[-1]) + MARGIN, self.stored_bytes)
+        self.store = grown(self.store, self.stored_bytes + len(text) + MARGIN, self.stored_bytes)
         while True:
             self.offsets = grown(self.offsets, len(self._entries) // 2 + 1, self.count + 1)
             row, self.count = interning.intern_cells(
@@ -73,4 +73,31 @@ class CellTable(CodeTable):
             )  # fmt: skip
             if row == len(codes):
                 return codes
+            self._make_room()
+
+
+class KeyTable(CellTable):
+    """The same for the keys of JSON objects, with their quotes. A key has a code for each parent."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows = np.zeros(0, np.int32)  # where each key's values go in the output, counted from 1
+        self._stack = np.empty(json.DEEPEST, np.int64)
+
+    def parents(self) -> np.ndarray:
+        return self.pairs()[1] >> 32
+
+    def find_values(self, text: np.ndarray, starts: np.ndarray, ends: np.ndarray, rows: int) -> tuple[np.ndarray, ...]:
+        """The spans by output row and record, which are 0 where the key is absent, and each record's fault."""
+        spans, faults, record = np.zeros((rows, len(starts), 2), np.int32), np.empty(len(starts), np.uint8), 0
+        self.store = grown(self.store, self.stored_bytes + len(text) + MARGIN, self.stored_bytes)
+        while True:
+            self.offsets = grown(self.offsets, len(self._entries) // 2 + 1, self.count + 1)
+            self.rows = grown(self.rows, len(self._entries) // 2, self.count)
+            record, self.count = json.find_values(
+                text, starts, ends, record, self._slots, self._entries, self.count,
+                self.store, self.offsets, self.rows, self._stack, spans.ravel(), faults,
+            )  # fmt: skip
+            if record == len(starts):
+                return spans, faults
             self._make_room()

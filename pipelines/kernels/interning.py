@@ -175,6 +175,39 @@ def intern_cells(
     return row, count
 
 
+@inline
+def intern_key(
+    text: np.ndarray,
+    start: int,
+    end: int,
+    parent: int,
+    slots: np.ndarray,
+    entries: np.ndarray,
+    count: int,
+    store: np.ndarray,
+    offsets: np.ndarray,
+) -> tuple[int, int]:
+    """The code of a quoted key within `parent`, and the number of entries. Its words are a hash and the parent."""
+    low = first = load_word(text, start) & shift_down(-1, 8 * max(0, 8 - (end - start)))
+    for at in range(start + 8, end, 8):
+        low = _hash(low, load_word(text, min(at, end - 8)))
+    high, slot = parent << 32 | end - start, _slot(slots, low, parent << 32 | end - start)
+    while slots[u(slot)]:
+        code = slots[u(slot)] - 1
+        different = (entries[u(2 * code)] ^ low) | (entries[u(2 * code + 1)] ^ high)
+        if not different and end - start > 8:
+            different = load_word(store, offsets[u(code)]) ^ first
+            for offset in range(8, end - start, 8):
+                at = min(offset, end - start - 8)
+                different |= load_word(store, offsets[u(code)] + at) ^ load_word(text, start + at)
+        if not different:
+            return code, count
+        slot = (slot + 1) & (len(slots) - 1)
+    _enter(slots, entries, slot, count, low, high)
+    _store(text, start, end, store, offsets, count)
+    return count, count + 1
+
+
 @kernel(WORDS, WORDS, INT, INDEXES_OUT, WORDS_OUT, INT, INDEXES_OUT)
 def intern_pairs(
     lows: np.ndarray,

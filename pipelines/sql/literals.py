@@ -17,7 +17,7 @@ from pipelines.model.options import Options
 from pipelines.sql.kinds import DAY, Kind, converted
 from pipelines.sql.terms import Interval, Term, settled
 from pipelines.values.batch import as_series
-from pipelines.values.cells import ColumnReader
+from pipelines.values.column_reader import ColumnReader
 
 _NUMBER = re.compile(r"[-+]?[0-9]{1,18}(\.[0-9]{1,18})?")
 _YEAR_FIRST = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")

@@ -24,7 +24,7 @@ from pipelines.sources.storage import Storage
 from pipelines.sql.kinds import Kind
 from pipelines.values import likeness
 from pipelines.values.batch import as_series
-from pipelines.values.cells import ColumnReader
+from pipelines.values.column_reader import ColumnReader
 
 _FILES, _RECORDS, _VALUES = 32, 10_000, 1000
 _SHOWN = {Kind.NUMBER: Number(), Kind.DURATION: Duration(), Kind.MOMENT: Timestamp()}

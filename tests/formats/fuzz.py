@@ -35,7 +35,8 @@ from pipelines.kernels.numbers import PLAIN_DIGITS
 from pipelines.kernels.plain_numbers import NumberConverter
 from pipelines.kernels.records import FIRST, HEADER, KIND, LISTED_SIZE, MAY_SAY_TOTAL, WRONG_WIDTH, find_records
 from pipelines.model.options import Options
-from pipelines.values.cells import Cells, ColumnReader
+from pipelines.values.cells import Cells
+from pipelines.values.column_reader import ColumnReader
 from pipelines.values.decimal_marks import EITHER_MARK
 from tests.formats import oracle, table_oracle
 from tests.formats.scanning import form_of, plan_for, read_file, small_buffers

@@ -21,7 +21,7 @@ from pipelines.model.options import Options
 from pipelines.sources.block import Block
 from pipelines.sources.listing import list_inputs
 from pipelines.sources.storage import Storage
-from pipelines.values import cells
+from pipelines.values import dictionary
 from pipelines.values.batch import ScientificColumn, as_series
 from pipelines.values.decimal_marks import EITHER_MARK, MARK_OR_SEPARATOR
 from pipelines.workspace.catalog import find_job
@@ -42,7 +42,7 @@ def small_buffers(random):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scanner, "STEP_BYTES", random.choice([1, 3, 64, 65, 2**18]))
         patch.setattr(scanner, "BATCH_BYTES", random.choice([150, 300, 2**22]))
-        patch.setattr(cells, "DICTIONARY_ENTRIES", random.choice([1, 2**21]))
+        patch.setattr(dictionary, "DICTIONARY_ENTRIES", random.choice([1, 2**21]))
         yield
 
 

@@ -11,7 +11,8 @@ from pipelines import Number
 from pipelines.kernels import accumulate, interning
 from pipelines.kernels.code_table import CellTable
 from pipelines.model.options import Options
-from pipelines.values.cells import Cells, ColumnReader
+from pipelines.values.cells import Cells
+from pipelines.values.column_reader import ColumnReader
 
 
 @pytest.mark.parametrize("longest", [1, 4, 5, 8, 9, 12, 13, 16, 17, 18, 22])

@@ -11,7 +11,7 @@ from pipelines import Count, Date, Job, Lookup, Number, Sum, Text, Timestamp
 from pipelines.errors import UsageError
 from pipelines.model.options import Options
 from pipelines.values.batch import Batch, ScientificColumn, as_series
-from pipelines.values.cells import ColumnReader
+from pipelines.values.column_reader import ColumnReader
 from pipelines.values.evaluation import Evaluator
 
 a, b, k = pl.col("a"), pl.col("b"), pl.col("k")

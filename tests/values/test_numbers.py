@@ -11,7 +11,7 @@ from pipelines import Boolean, Number, Text, Whole
 from pipelines.model.options import Options
 from pipelines.values import likeness
 from pipelines.values.batch import ScientificColumn, as_series
-from pipelines.values.cells import ColumnReader
+from pipelines.values.column_reader import ColumnReader
 
 
 def read(cells, column=None, mark=".", **options):

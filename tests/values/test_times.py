@@ -12,7 +12,8 @@ from pipelines import Date, Duration, Number, Timestamp
 from pipelines.model.options import Options
 from pipelines.values import likeness
 from pipelines.values.batch import as_series
-from pipelines.values.cells import Cells, ColumnReader
+from pipelines.values.cells import Cells
+from pipelines.values.column_reader import ColumnReader
 from pipelines.values.times import proven_date_order
 from tests.values.test_numbers import read
 

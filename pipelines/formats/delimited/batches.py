@@ -14,8 +14,9 @@ from pipelines.formats.records import Records
 from pipelines.formats.scanning.scan import Scan
 from pipelines.kernels.plain_numbers import PlainNumbers
 from pipelines.model.columns import Number
-from pipelines.values.batch import Batch
-from pipelines.values.cells import Cells, ColumnReader, Converted, decoded
+from pipelines.values.batch import Batch, Converted
+from pipelines.values.cells import Cells, decoded
+from pipelines.values.column_reader import ColumnReader
 from pipelines.values.text import clean_text
 
 _GLANCE_ROWS = 256

@@ -1,1 +1,1 @@
-"""JSON Lines and arrays -> batches. msgspec decodes them, and keeps each number as it was written."""
+"""JSON Lines and arrays -> batches. A kernel finds the values, so each number is read as it was written."""

@@ -83,7 +83,7 @@ def _lines_before_text(data: bytes) -> int:
 
 
 def _ends(data: bytes, in_array: bool) -> tuple[np.ndarray, bool]:
-    """Where each whole record ends, and whether the array ends with the last. msgspec judges the records."""
+    """Where each whole record ends, and whether the array ends with the last. The kernel judges the records."""
     text = np.frombuffer(data.replace(b"\\\\", b"..").replace(b'\\"', b"..") if b"\\" in data else data, np.uint8)
     braces = text | _AS_BRACE
     marks = np.flatnonzero((braces == _OPEN) | (braces == _CLOSE) | (text == _QUOTE) | (text == _COMMA))

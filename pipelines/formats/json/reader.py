@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import io
+import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 
-import msgspec
 import numpy as np
 import polars as pl
 
@@ -18,17 +17,17 @@ from pipelines.errors import InputError, excerpt
 from pipelines.formats.binding import heading_of
 from pipelines.formats.context import BlockContext
 from pipelines.formats.json.documents import Chunk, chunks
-from pipelines.formats.json.fields import STRING, Decoded, Fields, fields_of, finite, is_full
+from pipelines.formats.json.fields import Fields, Found, paths_in
 from pipelines.formats.plan import Plan
 from pipelines.formats.records import Records
 from pipelines.formats.scanning.scan import Layout, Scan
 from pipelines.formats.scanning.text_format import TextFormat
-from pipelines.kernels.cuts import CR, LF, MARGIN
+from pipelines.kernels import json as kernel
+from pipelines.kernels.cuts import MARGIN
 from pipelines.model.columns import Dated, Number, plain_heading
 from pipelines.sources.manifest import SourceFile
 from pipelines.sources.streams import START_BYTES, Content, as_utf8
-from pipelines.values.batch import Batch
-from pipelines.values.cells import Cells, Converted, decoded
+from pipelines.values.batch import Batch, Converted
 from pipelines.values.times import proven_date_order
 
 _START = rb"(?:\xef\xbb\xbf)?\s*"
@@ -37,14 +36,23 @@ _ARRAY = re.compile(_START + rb"\[")
 # An object whose first line is its bare brace, or that another follows on the same line.
 _INDENTED = re.compile(_START + rb'\{[ \t]*\r?\n\s*"')
 _RUN_TOGETHER = re.compile(rb"\}[ \t]*\{")
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')  # it never goes back, so a long one costs no memory
 _SAMPLE_RECORDS = 200
+_COMPLAINTS = {
+    kernel.BLANK: "it is not a JSON object",
+    kernel.NO_OBJECT: "it is not a JSON object",
+    kernel.ENDS_EARLY: "it is not valid JSON (it ends early)",
+    kernel.MALFORMED: "it is not valid JSON (a value, quote, colon, comma or bracket is wrong or missing)",
+    kernel.BAD_STRING: "it is not valid JSON (a string has a control character or a wrong escape)",
+    kernel.TRAILING: "it is not valid JSON (trailing characters)",
+    kernel.TOO_DEEP: "it is not valid JSON (it is nested too deeply)",
+}
 
 
 class Json(TextFormat):
     endings = (".json", ".jsonl", ".ndjson")
     description = "JSON Lines"
-    cost = 4
-    batch_bytes = 2**23
+    batch_bytes = 2**24
 
     def __init__(self, context: BlockContext) -> None:
         super().__init__(context)
@@ -68,7 +76,7 @@ class Json(TextFormat):
             return False
         first, *others = start.strip().split(b"\n", 3)[:3]
         is_cut = not others and len(content.start) == START_BYTES
-        return is_cut or not _is_lines(start) or any(_paths(line) is not None for line in (first, *others))
+        return is_cut or not _is_lines(start) or any(paths_in(line) is not None for line in (first, *others))
 
     def layout(self, file: SourceFile, text: Content) -> tuple[Layout | None, bytes]:
         layout, data = super().layout(file, text)
@@ -91,20 +99,16 @@ class Json(TextFormat):
                 if number == 0:
                     order = self._date_order(chunk.first(_SAMPLE_RECORDS))
                 records = Records([file], [len(chunk.starts)], chunk.lines, chunk.texts)
-                yield self._batch(self._fields.decode(chunk.text, chunk.starts, chunk.ends, True), records, order)
+                yield self._batch(self._find(chunk.text, chunk.starts, chunk.ends), records, order)
 
     def batch(self, scan: Scan) -> Batch:
-        origin, firsts = int(scan.cuts[0]) + 1, scan.records
-        starts, ends = scan.cuts[firsts] + 1, scan.cuts[firsts + 1]
-        ends = ends - (scan.text[ends - 1] == CR)
-        text = scan.text[origin : scan.cuts[-1] + 1].tobytes()
-        # Two such lines cannot be one value, which would need a comma between them.
-        is_record = (scan.text[starts] == ord("{")) & (scan.text[ends - 1] == ord("}")) & (ends > starts)
-        odd = np.flatnonzero(~is_record & (ends > starts))
-        starts, ends = starts - origin, ends - origin
-        is_record[odd] = [bool(text[starts[row] : ends[row]].strip(b" \t\x1a")) for row in odd]
-        found = self._fields.decode(text, starts[is_record], ends[is_record], not is_record[odd].any())
-        return self._batch(found, scan.origins(firsts[is_record]), scan.dialect.date_order)
+        firsts = scan.records
+        starts, ends = scan.cuts.take(firsts) + 1, scan.cuts.take(firsts + 1)
+        found = self._fields.find(scan.text, starts, ends)
+        if len(blank := np.flatnonzero(found.faults == kernel.BLANK)):
+            spans = {name: np.delete(own, blank, axis=0) for name, own in found.spans.items()}
+            found, firsts = Found(found.text, spans, np.delete(found.faults, blank)), np.delete(firsts, blank)
+        return self._batch(found, scan.origins(None if firsts is scan.records else firsts), scan.dialect.date_order)
 
     def first_rows(self, file: SourceFile, content: Content) -> list[list[str]]:
         text = as_utf8(content, file, self.context.plan.options.encoding)
@@ -114,65 +118,60 @@ class Json(TextFormat):
         else:
             chunk = next(_chunks(file, text), None)
             records = chunk.first(_SAMPLE_RECORDS) if chunk else []
-        names = dict.fromkeys(".".join(path) for record in records for path in _paths(record) or ())
+        names = dict.fromkeys(".".join(path) for record in records for path in paths_in(record) or ())
         return [list(names)] if names else []
 
     def _date_order(self, records: list[bytes]) -> str | None:
         """The order of day and month that a file's first records prove."""
         if not (dated := [name for name in self._headings if isinstance(self.context.plan.columns[name], Dated)]):
             return None
-        bounds = np.cumsum([0, *map(len, records)])
-        cells = self._fields.decode(b"".join(records), bounds[:-1], bounds[1:], False).cells
-        values = b"".join(cells.get(name, b"") for name in dated).replace(b"\\/", b"/")  # as PHP writes a slash
-        return proven_date_order([value.strip('"') for value in values.decode(errors="replace").splitlines()])
+        ends = np.cumsum([len(record) + 1 for record in records], dtype=int)
+        found = self._find(b"\n".join(records), ends - [len(record) + 1 for record in records], ends - 1)
+        cells = [found.cells(name) for name in dated if name in found.spans]
+        return proven_date_order([cell for some in cells for cell in some.strings()])
 
-    def _batch(self, found: Decoded, records: Records, order: str | None) -> Batch:
-        context, rows = self.context, sum(records.counts)
-        names = [name for name in self._headings if name in found.cells]  # `accept` fills in the others
+    def _find(self, text: bytes, starts: np.ndarray, ends: np.ndarray) -> Found:
+        padded = np.frombuffer(text + bytes(MARGIN), np.uint8)
+        return self._fields.find(padded, starts.astype(np.int32), ends.astype(np.int32))
+
+    def _batch(self, found: Found, records: Records, order: str | None) -> Batch:
+        context, names = self.context, list(found.spans)  # `accept` fills in the others
         converted = {name: self._column(name, self._filled(name, found, records), order) for name in names}
         context.account.saw_fields([*self._fields.seen, *(self._headings[name][0] for name in names)])
-        broken = None
-        if found.failures:
-            broken = pl.repeat(None, rows, dtype=pl.String, eager=True)
-            broken.scatter(list(found.failures), list(found.failures.values()))
+        broken = pl.Series(found.faults).replace_strict(_COMPLAINTS, default=None) if found.faults.any() else None
         return context.accept(converted, records, broken)
 
-    def _filled(self, name: str, found: Decoded, records: Records) -> bytes:
+    def _filled(self, name: str, found: Found, records: Records) -> Found:
         """A record that lacks a field gets its folder's value, whatever the other records of its batch have."""
-        lines, headings = found.cells[name], self._headings[name]
-        if not any(name in self.context.may_lack(file) for file in records.files) or is_full(lines):
-            return lines
-        cells, plain = lines.split(b"\n"), set(map(plain_heading, headings))
+        spans, headings = found.spans[name], self._headings[name]
+        if not any(name in self.context.may_lack(file) for file in records.files) or spans[:, 1].all():
+            return found
         for table in self.context.plan.lookups:
-            if name in table.columns and cells.count(b"") > len(found.failures) + 1:
+            if name in table.columns and ((spans[:, 1] == 0) & (found.faults == 0)).any():
                 reason = f"only some records have the field {excerpt(headings[0])}, which {table.name} has too"
                 raise InputError(f"{reason}. Rename that table's column", records.files[0].name)
-        fillers = []
-        for file, count in zip(records.files, records.counts, strict=True):
+        fillers, plain = [], set(map(plain_heading, headings))
+        for file in records.files:
             values = [value for folder, value in file.folder_columns.items() if plain_heading(folder) in plain]
-            fillers += [msgspec.json.encode(values[0]) if values else b""] * count
-        return b"".join((cell or filler) + b"\n" for cell, filler in zip(cells, fillers, strict=False))
+            fillers.append(json.dumps(values[0]).encode() if values else b"")
+        if not any(fillers):
+            return found
+        bounds = np.cumsum([spans.max(), *map(len, fillers)], dtype=np.int32)
+        text = np.append(found.text[: bounds[0]], np.frombuffer(b"".join([*fillers, bytes(MARGIN)]), np.uint8))
+        stand_ins = np.repeat(np.column_stack([bounds[:-1], bounds[1:]]), records.counts, axis=0)
+        return Found(text, {name: np.where(spans[:, 1:] > 0, spans, stand_ins)}, found.faults)
 
-    def _column(self, name: str, lines: bytes, order: str | None) -> Converted:
-        """A line of JSON is nearly a cell of CSV. No value but a bare word can follow a line end with its letters."""
+    def _column(self, name: str, found: Found, order: str | None) -> Converted:
         plan = self.context.plan
         mark = {"point": ".", "comma": ",", None: None}[plan.options.decimal]
-        lines = (b"\n" + lines).replace(b"\nnull", b"\n")
-        if isinstance(plan.columns[name], Number):
-            lines = lines.replace(b"\ntrue", b"\n1").replace(b"\nfalse", b"\n0")
-            if mark == ",":  # which is about numbers in quotes
-                lines = re.sub(rb"(\n-?\d+)\.", rb"\1,", lines)
-        text = np.frombuffer(b"".join([bytes(MARGIN - 1), lines, bytes(MARGIN)]), np.uint8)
-        cuts = np.flatnonzero(text == LF).astype(np.int32)
-        reader, firsts = self.context.readers[name], text[cuts[:-1] + 1]
-        if b"\\" in lines:
-            column = reader.read_series(_unescaped(text, cuts), mark, order)
-        else:
-            cells = Cells(text, cuts, np.arange(len(firsts), dtype=np.int32), 0, quoting=True)
-            column = reader.read(cells, mark, order=order)
-        if not (nested := np.flatnonzero((firsts == ord("{")) | (firsts == ord("[")))).size:
+        numeric = isinstance(plan.columns[name], Number)
+        cells = found.cells(name, numeric, mark if mark and numeric else ".")
+        column = self.context.readers[name].read(cells, mark, order=order)
+        starts, ends = found.spans[name].T
+        short = np.flatnonzero(ends - starts == 1)  # only a bracket stands for an object or a list
+        if not len(nested := short[found.text.take(starts.take(short)) > ord("9")]):
             return column
-        reasons = pl.repeat(None, len(firsts), dtype=pl.String, eager=True)
+        reasons = pl.repeat(None, len(starts), dtype=pl.String, eager=True)
         reasons.scatter(nested, "holds an object or a list, not a value. Name a field inside an object as in user.plan")
         return column._replace(reasons=reasons if column.reasons is None else reasons.fill_null(column.reasons))
 
@@ -181,13 +180,7 @@ def _is_lines(start: bytes) -> bool:
     if _ARRAY.match(start) or _INDENTED.match(start):
         return False
     first, _, rest = start.strip().partition(b"\n")
-    return bool(rest) or not _RUN_TOGETHER.search(STRING.sub(b"_", first))
-
-
-def _paths(record: bytes) -> list[tuple[str, ...]] | None:
-    with contextlib.suppress(msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-        return list(fields_of(finite(record.removeprefix(BOM_UTF8))))
-    return None
+    return bool(rest) or not _RUN_TOGETHER.search(_STRING.sub(b"_", first))
 
 
 def _chunks(file: SourceFile, text: Content) -> Iterator[Chunk]:
@@ -195,10 +188,3 @@ def _chunks(file: SourceFile, text: Content) -> Iterator[Chunk]:
     if text.start.startswith(BOM_UTF8):
         text.read(len(BOM_UTF8))
     return chunks(text, file.place, is_array)
-
-
-def _unescaped(text: np.ndarray, cuts: np.ndarray) -> pl.Series:
-    values, valid = decoded(text, cuts[:-1] + 1, cuts[1:])
-    is_string = values.str.starts_with('"')
-    values = values.scatter(is_string.arg_true(), values.filter(is_string).str.json_decode(pl.String))
-    return values.zip_with(valid, values + "\0?")  # a NUL makes a cell bad, with a word on --encoding

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from pipelines.values.cells import UNCOMPUTED
+from pipelines.values.dictionary import UNCOMPUTED
 
 ZIP, OLE, ODS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"application/vnd.oasis.opendocument.spreadsheet"
 

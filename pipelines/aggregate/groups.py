@@ -7,7 +7,6 @@ from typing import Any, Protocol
 import numpy as np
 import polars as pl
 
-from pipelines.kernels import accumulate  # noqa: F401  so that the first run compiles all kernels, whatever it asks
 from pipelines.kernels.code_table import CodeTable
 from pipelines.model.measures.vectors import Vector, stacked_keys
 

@@ -21,7 +21,8 @@ from pipelines.aggregate.ranges import Sample, weighed
 from pipelines.model.job import Job
 from pipelines.model.measures.kept_values import Chunk
 from pipelines.model.measures.occurrences import Occurrences, Quantile
-from pipelines.model.measures.vectors import Vector, joined, ranked, stacked
+from pipelines.model.measures.ranking import ranked
+from pipelines.model.measures.vectors import Vector, joined, stacked
 
 # Keys, each as a list of one value for each key column.
 Heavy = list[list[pl.Series]]
@@ -106,8 +107,8 @@ def _owned(piece: Piece, slot: int, heavy: Heavy) -> tuple[Chunk, np.ndarray]:
     state = piece.states[slot]
     assert isinstance(state, Occurrences)
     rankings = (ranked(stacked(pair)) for pair in zip(_columns(heavy), piece.keys, strict=True))
-    numbers, firsts = numbered(((r.ranks, r.size) for r in rankings), len(heavy) + len(piece.records))
-    owners = np.full(len(firsts), -1, np.int32)
+    numbers, size, _ = numbered(rankings, len(heavy) + len(piece.records))
+    owners = np.full(size, -1, np.int32)
     owners[numbers[: len(heavy)]] = np.arange(len(heavy))
     chunk = state.gathered()
     return chunk, owners.take(numbers[len(heavy) :]).take(chunk.groups)

@@ -6,11 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
-import polars as pl
 
+from pipelines.kernels.accumulate import add
+from pipelines.kernels.sorting import rank_words
 from pipelines.model.job import Job
 from pipelines.model.measures.measure import Division, Groups, State
-from pipelines.model.measures.vectors import Vector, ranked, stacked_keys
+from pipelines.model.measures.ranking import Lookup, Ranking, ranked
+from pipelines.model.measures.vectors import Vector, stacked_keys
 
 _MOST_PIECES = 16
 
@@ -61,15 +63,13 @@ class Partial:
         """The same in one piece, with each key once, in order."""
         if not self.pieces:
             return self
-        rankings = [ranked(stacked_keys(column)) for column in zip(*(piece.keys for piece in self.pieces), strict=True)]
-        numbers, firsts = numbered(((ranking.ranks, ranking.size) for ranking in rankings), self.rows)
-        keys = [ranking.lookup(ranking.ranks.take(firsts)) for ranking in rankings]
-        del rankings
-        size, done = len(firsts), 0
+        columns = zip(*(piece.keys for piece in self.pieces), strict=True)
+        numbers, size, keys = numbered((ranked(stacked_keys(column)) for column in columns), self.rows)
+        done, unused = 0, np.zeros(0, np.int64)
         records, states = np.zeros(size, np.int64), [type(state)() for state in self.pieces[0].states]
         for piece in self.pieces:
             groups, done = Groups(numbers[done : done + len(piece.records)], size), done + len(piece.records)
-            np.add.at(records, groups.numbers, piece.records)
+            add(groups.numbers, piece.records, records, unused, unused)  # a count never carries
             for state, other in zip(states, piece.states, strict=True):
                 state.merge(groups, other)
         for state in states:
@@ -86,26 +86,35 @@ def merge(left: Partial, right: Partial) -> Partial:
     return Partial([*left.pieces, *right.pieces])
 
 
-def numbered(columns: Iterable[tuple[np.ndarray, int]], rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Number the combinations of some ranks in their order. Gives each row's number, and a row for each number."""
+def numbered(columns: Iterable[Ranking], rows: int) -> tuple[np.ndarray, int, list[Vector]]:
+    """Number the combinations of some ranks in their order. Gives each row's number, their count, and their keys."""
+    # The ranks are the digits of one number. Where that would overflow, it is first replaced by its own rank.
     combined, most = np.zeros(rows, np.int64), 1
-    for ranks, size in columns:
+    digits: list[tuple[int, Lookup, np.ndarray | None]] = []
+    for ranks, size, lookup in columns:
+        replaced = None
         if most * size >= 2**63:
-            numbers, firsts = _dense(combined, most)
-            combined, most = numbers.astype(np.int64), len(firsts)
+            numbers, replaced = _dense(combined, most)
+            combined, most = numbers.astype(np.int64), len(replaced)
         combined *= size
         combined += ranks
         most *= size
-    return _dense(combined, most)
+        digits.append((size, lookup, replaced))
+    numbers, different = _dense(combined, most)
+    keys = []
+    for size, lookup, replaced in reversed(digits):
+        above = different // size
+        different -= above * size
+        keys.append(lookup(different))
+        different = above if replaced is None else replaced.take(above)
+    return numbers, len(different), keys[::-1]
 
 
-def _dense(ranks: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    if most <= 2 * len(ranks):
-        rows = np.full(most, -1, np.int32)
-        rows[ranks] = np.arange(len(ranks), dtype=np.int32)
-        is_used = rows >= 0
-        return (is_used.cumsum(dtype=np.int32) - 1).take(ranks), rows[is_used]
-    order = pl.Series(ranks).arg_sort().to_numpy()
-    is_new, numbers = np.diff(ranks.take(order), prepend=-1) != 0, np.empty(len(ranks), np.int32)
-    numbers[order] = is_new.cumsum(dtype=np.int32) - 1
-    return numbers, order[is_new]
+def _dense(words: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each one's place among the different words below `most`, and those."""
+    if most > 2 * len(words):
+        found = rank_words(words)
+        return found.ranks, found.words
+    is_used = np.zeros(most, bool)
+    is_used[words] = True
+    return (is_used.cumsum(dtype=np.int32) - 1).take(words), np.flatnonzero(is_used)

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from pipelines.aggregate.partial import Partial
+from pipelines.model.measures.counts import count_into
 from pipelines.model.measures.kept_values import KeptValues
 from pipelines.model.measures.measure import Division
 from pipelines.model.measures.vectors import Vector, joined
@@ -31,7 +32,8 @@ def samples_of(partial: Partial) -> list[Sample]:
         chunks = [chunk for state in piece.states if isinstance(state, KeptValues) for chunk in state.chunks]
         weights = np.full(size, (nbytes - sum(chunk.nbytes for chunk in chunks)) / size)
         for chunk in chunks:
-            weights += np.bincount(chunk.groups, minlength=size) * (chunk.nbytes / max(1, len(chunk.groups)))
+            count_into(counts := np.zeros(size, np.int64), chunk.groups, size)
+            weights += counts * (chunk.nbytes / max(1, len(chunk.groups)))
         reached = weights.cumsum()
         count = min(_SAMPLE_ROWS, 8 + nbytes // _BYTES_PER_SAMPLE)
         marks = (np.arange(count) + np.random.default_rng(size).random(count)) * (reached[-1] / count)

@@ -18,7 +18,7 @@ from pipelines.aggregate.partial import Partial
 from pipelines.errors import InputError, UsageError, excerpt, printable
 from pipelines.formats.mapper import loaded_key, loaded_values
 from pipelines.limits import DIGITS
-from pipelines.model.measures.occurrences import Occurrences, Sorted
+from pipelines.model.measures.occurrences import Occurrences
 
 Pair = tuple[Any, Any]
 
@@ -29,8 +29,12 @@ def run_reducer(partial: Partial, reducer: Callable[[Any, Any], Any]) -> list[Pa
     for piece in partial.pieces:
         (occurrences,) = piece.states
         assert isinstance(occurrences, Occurrences)
-        groups, pickles, times = Sorted.of(occurrences.gathered(), len(piece.records)).counted()
-        counted = zip(groups.tolist(), pickles.plain(), times.tolist(), strict=True)  # type: ignore[union-attr]
+        found = occurrences.grouped(len(piece.records)).counted()
+        groups = found.groups()
+        order = np.lexsort([found.words, groups])  # so that the blocks have no say in it
+        counted = zip(
+            groups.tolist(), found.lookup(found.words[order]).plain(), found.times[order].tolist(), strict=True
+        )
         for key, (_, rows) in zip(piece.keys[0].plain(), itertools.groupby(counted, itemgetter(0)), strict=True):
             values = itertools.chain.from_iterable(loaded_values(value, times) for _, value, times in rows)
             emitted += _reduced(reducer, loaded_key(key), values)

@@ -46,14 +46,14 @@ def new_scratch() -> np.ndarray:
 
 
 @inline
-def _hash(low: int, high: int) -> int:
-    mixed = wrapping_add(low * _MIX, high)
-    return (mixed ^ shift_down(mixed, 32)) * _STIR
+def mixed(low: int, high: int) -> int:
+    word = wrapping_add(low * _MIX, high)
+    return (word ^ shift_down(word, 32)) * _STIR
 
 
 @inline
 def _slot(slots: np.ndarray, low: int, high: int) -> int:
-    return shift_down(_hash(low, high), 64 - lowest_bit(len(slots)))
+    return shift_down(mixed(low, high), 64 - lowest_bit(len(slots)))
 
 
 @inline
@@ -82,10 +82,10 @@ def _bounds(cuts: np.ndarray, records: np.ndarray, field: int, row: int) -> tupl
 @inline
 def _long_hash(text: np.ndarray, start: int, end: int) -> int:
     """Of all but the first word. Its top bit sets it apart from a short cell's length."""
-    high = _hash(_hash(load_word(text, start + 8), end - start), load_word(text, end - 16))
+    high = mixed(mixed(load_word(text, start + 8), end - start), load_word(text, end - 16))
     for at in range(start + 16, end - 16, 8):
-        high = _hash(high, load_word(text, at))
-    return _hash(high, load_word(text, end - 8)) | -1 << 63
+        high = mixed(high, load_word(text, at))
+    return mixed(high, load_word(text, end - 8)) | -1 << 63
 
 
 @inline
@@ -190,7 +190,7 @@ def intern_key(
     """The code of a quoted key within `parent`, and the number of entries. Its words are a hash and the parent."""
     low = first = load_word(text, start) & shift_down(-1, 8 * max(0, 8 - (end - start)))
     for at in range(start + 8, end, 8):
-        low = _hash(low, load_word(text, min(at, end - 8)))
+        low = mixed(low, load_word(text, min(at, end - 8)))
     high, slot = parent << 32 | end - start, _slot(slots, low, parent << 32 | end - start)
     while slots[u(slot)]:
         code = slots[u(slot)] - 1

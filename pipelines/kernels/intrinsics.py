@@ -146,6 +146,19 @@ def lowest_bit(_: Any, word: Any) -> Any:
 
 
 @intrinsic
+def bit_length(_: Any, word: Any) -> Any:
+    """Of a word that is taken as unsigned."""
+    return types.int64(types.int64), lambda c, builder, s, args: builder.sub(
+        _I64(64), builder.ctlz(args[0], cgutils.false_bit)
+    )
+
+
+@intrinsic
+def reversed_bytes(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda c, builder, s, args: builder.bswap(args[0])
+
+
+@intrinsic
 def count_bits(_: Any, word: Any) -> Any:
     return types.int64(types.int64), lambda c, builder, s, args: builder.ctpop(args[0])
 

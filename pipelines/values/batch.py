@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from pipelines.expressions.decimals import as_decimal
+from pipelines.kernels.by_group import recoded
 from pipelines.values.text import as_text, quoted
 
 _INT64 = 2**63
@@ -48,7 +49,9 @@ class DictionaryColumn:
         return DictionaryColumn(pl.Series(self.codes).filter(keep).to_numpy(), self.book)
 
     def gather(self, rows: np.ndarray) -> DictionaryColumn:
-        return DictionaryColumn(self.codes.take(rows), self.book)
+        return DictionaryColumn(
+            recoded(self.codes, rows) if rows.dtype == np.int32 else self.codes.take(rows), self.book
+        )
 
 
 @dataclass

@@ -11,9 +11,8 @@ import polars as pl
 from pipelines.model.measures.counts import with_room
 from pipelines.model.measures.kept_values import Chunk, KeptValues
 from pipelines.model.measures.measure import Groups, Measure
-from pipelines.model.measures.vectors import Vector, ranked
-
-_SIGN = np.int64(-(2**63))
+from pipelines.model.measures.ranking import SIGN, from_words, ordered_words, to_words
+from pipelines.model.measures.vectors import Vector
 
 
 @dataclass
@@ -23,7 +22,7 @@ class Extremes(KeptValues):
     tables: dict[Any, np.ndarray] = field(default_factory=dict)
 
     def update(self, groups: Groups, values: Vector) -> None:
-        if values.codes is not None or (words := _to_words(values.values)) is None:
+        if values.codes is not None or (words := to_words(values.values)) is None:
             super().update(groups, values)
         else:
             form = values.values.dtype, values.places
@@ -32,23 +31,23 @@ class Extremes(KeptValues):
     def seal(self, size: int) -> None:
         for (dtype, places), table in self.tables.items():
             numbers, words = _ends(table[: 2 * size])
-            self._keep(Chunk(numbers, Vector(_from_words(words, dtype), None, places)))
+            self._keep(Chunk(numbers, Vector(from_words(words, dtype), None, places)))
         self.tables = {}
         if self.rows > 2 * size or len(self.chunks) > 1:
             self.thin(size)
         super().seal(size)
 
     def thinned(self, chunk: Chunk, size: int) -> Chunk:
-        ranks, _, lookup = ranked(chunk.values)
-        numbers, ends = _ends(_widened(None, chunk.groups, ranks, size))
+        words, lookup = ordered_words(chunk.values)
+        numbers, ends = _ends(_widened(None, chunk.groups, words, size))
         return Chunk(numbers, lookup(ends).detached())
 
     def end(self, greatest: bool, size: int) -> pl.Series:
         chunk = self.gathered()
-        ranks, _, lookup = ranked(chunk.values)
-        table = _widened(None, chunk.groups, ranks, size)[: 2 * size]
+        words, lookup = ordered_words(chunk.values)
+        table = _widened(None, chunk.groups, words, size)[: 2 * size]
         known = (table[0::2] | table[1::2]) != 0
-        ends = (table[1::2] if greatest else ~table[0::2])[known] ^ _SIGN
+        ends = (table[1::2] if greatest else ~table[0::2])[known] ^ SIGN
         return with_gaps(lookup(ends).series(), known)
 
 
@@ -72,24 +71,7 @@ def _ends(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     least, most = ~table[0::2], table[1::2]
     known = np.flatnonzero(table[0::2] | most).astype(np.int32)
     spread = known[(least != most).take(known)]
-    return np.concatenate([known, spread]), np.concatenate([least.take(known), most.take(spread)]) ^ _SIGN
-
-
-def _to_words(values: pl.Series) -> np.ndarray | None:
-    """Words in the values' order, from which every bit comes back."""
-    if values.dtype.is_float():
-        return _flipped(values.to_numpy().view(np.int64))
-    words = values.to_physical()
-    return words.cast(pl.Int64).to_numpy() if words.dtype in (pl.Boolean, pl.Int8, pl.Int32, pl.Int64) else None
-
-
-def _from_words(words: np.ndarray, dtype: pl.DataType) -> pl.Series:
-    return pl.Series(_flipped(words).view(np.float64) + 0.0) if dtype.is_float() else pl.Series(words).cast(dtype)
-
-
-def _flipped(bits: np.ndarray) -> np.ndarray:
-    """A negative float's bits count the wrong way."""
-    return bits ^ ((bits >> 63) & ~_SIGN)
+    return np.concatenate([known, spread]), np.concatenate([least.take(known), most.take(spread)]) ^ SIGN
 
 
 class Min(Measure):

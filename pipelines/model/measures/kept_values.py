@@ -50,8 +50,10 @@ class KeptValues(State):
             self.thin(groups.size)
 
     def merge(self, groups: Groups, other: Self) -> None:
+        from pipelines.kernels.by_group import recoded
+
         for chunk in other.chunks:
-            self._keep(chunk._replace(groups=groups.numbers.take(chunk.groups)))
+            self._keep(chunk._replace(groups=recoded(groups.numbers, chunk.groups)))
 
     def seal(self, size: int) -> None:
         if any(not isinstance(chunk.values.source, pl.Series) for chunk in self.chunks) or len(self.chunks) > 1:

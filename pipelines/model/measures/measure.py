@@ -36,18 +36,31 @@ class Division:
 
     def of_members(self, numbers: np.ndarray) -> list[tuple[np.ndarray | None, np.ndarray]]:
         """For each part, where its groups stand in `numbers` (None for everywhere), and their new numbers."""
-        parts, renumbered = np.full(self.size, len(self.rows), np.uint16), np.zeros(self.size, np.int32)
+        from pipelines.kernels.by_group import recoded
+
+        parts, renumbered = np.full(self.size, len(self.rows), np.int32), np.zeros(self.size, np.int32)
         for part, rows in enumerate(self.rows):
             parts[rows], renumbered[rows] = part, np.arange(len(rows), dtype=np.int32)
-        if len(self.rows) == 1 and parts.take(numbers).max(initial=0) == 0:
-            return [(None, renumbered.take(numbers))]
-        members = Division.by(parts.take(numbers), len(self.rows)).rows
-        return [(at, renumbered.take(numbers.take(at))) for at in members]
+        parts, numbers = recoded(parts, numbers), recoded(renumbered, numbers)
+        if len(self.rows) == 1 and not parts.any():
+            return [(None, numbers)]
+        return [(at, numbers.take(at)) for at in Division.by(parts, len(self.rows) + 1).rows[:-1]]
 
     @classmethod
     def by(cls, parts: np.ndarray, count: int) -> Division:
-        order = np.argsort(parts.astype(np.uint16, copy=False), kind="stable")  # a radix sort
-        return cls(np.split(order, np.bincount(parts, minlength=count).cumsum())[:count], len(parts))
+        starts, rows = dealt(parts.astype(np.int32, copy=False), count, np.arange(len(parts)))
+        return cls(np.split(rows, starts[1:-1]), len(parts))
+
+
+def dealt(groups: np.ndarray, size: int, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each group starts and the last one ends, and the words in the order of their groups."""
+    from pipelines.kernels.accumulate import count
+    from pipelines.kernels.by_group import deal
+
+    starts, in_order = np.zeros(size + 1, np.int64), np.empty_like(words)
+    count(groups, starts[1:])
+    deal(groups, words, starts.cumsum(out=starts).copy(), in_order)
+    return starts, in_order
 
 
 class State(abc.ABC):

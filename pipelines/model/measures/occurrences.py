@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
@@ -17,59 +16,55 @@ from pipelines.expressions.rewriting import exact
 from pipelines.limits import DIGITS
 from pipelines.model.measures.extremes import with_gaps
 from pipelines.model.measures.kept_values import Chunk, KeptValues
-from pipelines.model.measures.measure import Division, Groups, Measure
-from pipelines.model.measures.vectors import Vector, are_rounded_together, ranked, whole_digits
+from pipelines.model.measures.measure import Division, Groups, Measure, dealt
+from pipelines.model.measures.ranking import Lookup, ordered_words
+from pipelines.model.measures.vectors import Vector, are_rounded_together, whole_digits
 
 _WORTH_THINNING = 2**12
 _TRIAL_ROWS = 2**14
 
 
-class Sorted(NamedTuple):
-    """Each group and value as one number, `group * span + rank`, in order. With `times`, each stands once."""
+class Grouped(NamedTuple):
+    """A chunk's values as words, group after group. `times` is empty if each stands once. It is good for one use."""
 
-    pairs: np.ndarray
-    times: np.ndarray | None
-    span: int
-    lookup: Callable[[np.ndarray], Vector]
+    starts: np.ndarray
+    words: np.ndarray
+    times: np.ndarray
+    lookup: Lookup
 
     @classmethod
-    def of(cls, chunk: Chunk, size: int) -> Sorted:
-        pairs, span, lookup = ranked(chunk.values)
-        pairs += chunk.groups * np.int64(span)
-        if size * span <= 2 * len(pairs):
-            times = np.bincount(pairs, chunk.times)
-            pairs = np.flatnonzero(times)
-            return cls(pairs, times.take(pairs).astype(np.int64), span, lookup)
-        if chunk.times is None:
-            return cls(pl.Series(pairs).sort(multithreaded=False).to_numpy(), None, span, lookup)
-        order = pl.Series(pairs).arg_sort().to_numpy()
-        pairs = pairs.take(order)
-        firsts = np.flatnonzero(_is_new(pairs))
-        return cls(pairs.take(firsts), np.add.reduceat(chunk.times.take(order), firsts), span, lookup)
+    def of(cls, chunk: Chunk, size: int, words: np.ndarray, lookup: Lookup) -> Grouped:
+        times = np.zeros(0, np.int64) if chunk.times is None else dealt(chunk.groups, size, chunk.times)[1]
+        return cls(*dealt(chunk.groups, size, words), times, lookup)
 
-    def counted(self) -> Chunk:
-        pairs, times = self.pairs, self.times
-        if times is None:
-            firsts = np.flatnonzero(_is_new(pairs))
-            pairs, times = pairs.take(firsts), np.diff(firsts, append=len(pairs))
-        groups = pairs // self.span
-        return Chunk(groups.astype(np.int32), self.lookup(pairs - groups * self.span).detached(), times)
+    def counted(self) -> Grouped:
+        """The same with each of a group's words once."""
+        from pipelines.kernels.by_group import count_repeats
 
-    def starts(self, size: int) -> np.ndarray:
-        """Where each group's pairs begin, and where the last one's end."""
-        return np.searchsorted(self.pairs, np.arange(size + 1) * self.span)
+        slots, counts = np.zeros(4 * np.diff(self.starts).max(initial=0), np.int32), np.empty_like(self.words)
+        count_repeats(self.words, self.times, self.starts, slots, counts)
+        return self._replace(words=self.words[: self.starts[-1]], times=counts[: self.starts[-1]])
+
+    def groups(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
 
 
-def _is_new(pairs: np.ndarray) -> np.ndarray:
-    is_new = np.ones(len(pairs), bool)
-    np.not_equal(pairs[1:], pairs[:-1], out=is_new[1:])
-    return is_new
+def _counted(chunk: Chunk, size: int) -> Chunk:
+    values = chunk.values
+    if values.codes is None or isinstance(values.source, pl.Series):
+        found = Grouped.of(chunk, size, *ordered_words(values))
+    else:  # a book's codes all but tell its values apart
+        found = Grouped.of(
+            chunk, size, values.codes.astype(np.int64), lambda c: Vector(values.source, c.astype(np.int32))
+        )
+    found = found.counted()
+    return Chunk(found.groups(), found.lookup(found.words.copy()), found.times.copy())
 
 
 def _may_repeat(chunk: Chunk, size: int) -> bool:
-    """Among n of d different things there are about n * n / 2d repeats, so a sample spares a vain sort."""
+    """Among n of d different things there are about n * n / 2d repeats, so a sample spares vain work."""
     rows = np.random.default_rng(0).choice(len(chunk.groups), _TRIAL_ROWS, replace=False, shuffle=False)
-    repeats = _TRIAL_ROWS - len(Sorted.of(chunk.take(rows, chunk.groups.take(rows)), size).counted().groups)
+    repeats = _TRIAL_ROWS - len(_counted(chunk.take(rows, chunk.groups.take(rows)), size).groups)
     return 2 * repeats * len(chunk.groups) > _TRIAL_ROWS**2
 
 
@@ -86,13 +81,17 @@ class Occurrences(KeptValues):
         if len(chunk.groups) > 4 * _TRIAL_ROWS and chunk.times is None and not _may_repeat(chunk, size):
             self.repeats = False
             return chunk
-        counted = Sorted.of(chunk, size).counted()
+        counted = _counted(chunk, size)
         self.repeats = 2 * len(counted.groups) <= len(chunk.groups)
         return counted if self.repeats or chunk.times is not None else chunk
 
     def gathered(self) -> Chunk:
         self.is_rounded |= are_rounded_together([chunk.values for chunk in self.chunks])
         return super().gathered()
+
+    def grouped(self, size: int) -> Grouped:
+        chunk = self.gathered()
+        return Grouped.of(chunk, size, *ordered_words(chunk.values))
 
     def merge(self, groups: Groups, other: Occurrences) -> None:
         super().merge(groups, other)
@@ -129,23 +128,17 @@ class Quantile(Measure):
             raise UsageError(f"a Quantile's fraction must be from 0 to 1, not {self.fraction!r}")
 
     def finish(self, records: np.ndarray, occurrences: Occurrences) -> pl.Series:
-        found = Sorted.of(occurrences.gathered(), len(records))
-        starts = found.starts(len(records))
-        if found.times is not None:
-            reached = np.append(0, found.times.cumsum())
-            starts = reached.take(starts)
-        counts = np.diff(starts)
+        from pipelines.kernels.by_group import select
+
+        starts, words, times, lookup = occurrences.grouped(len(records))
+        counts = np.diff(np.append(0, times.cumsum()).take(starts) if len(times) else starts)
         known = counts > 0
-
-        def value_at(positions: np.ndarray) -> pl.Series:
-            rows = positions if found.times is None else np.searchsorted(reached, positions, side="right") - 1
-            return found.lookup(found.pairs.take(rows) % found.span).series()
-
         places = max(0, -int(Decimal(str(self.fraction)).as_tuple().exponent))
         whole, step = (pl.Series([int(n * 10**places)], dtype=pl.Int128) for n in (1, Fraction(str(self.fraction))))
         steps = pl.Series(counts[known] - 1) * step
-        below, beyond = starts[:-1][known] + (steps // whole).cast(pl.Int64).to_numpy(), steps % whole
-        low, high = value_at(below), value_at(below + (beyond > 0).to_numpy())
+        beyond, (lows, highs) = steps % whole, np.empty((2, len(steps)), np.int64)
+        select(words, times, starts, (steps // whole).cast(pl.Int64).to_numpy(), lows, highs)
+        low, high = lookup(lows).series(), lookup(np.where((beyond > 0).to_numpy(), highs, lows)).series()
         return with_gaps(_between(low, high, as_decimal(beyond, places)), known)
 
 
@@ -177,8 +170,7 @@ class Distinct(Measure):
         return not dtype.is_nested()
 
     def finish(self, records: np.ndarray, occurrences: Occurrences) -> pl.Series:
-        found = Sorted.of(occurrences.gathered(), len(records))
+        listed = np.diff(occurrences.grouped(len(records)).counted().starts)
         if occurrences.is_rounded:
             raise TooWideError
-        listed = np.diff(found._replace(pairs=found.pairs[_is_new(found.pairs)]).starts(len(records)))
         return pl.Series(listed + occurrences.unlisted if len(occurrences.unlisted) else listed)

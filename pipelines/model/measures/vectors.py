@@ -1,11 +1,10 @@
-"""Columns as states and partials hold them, and how their values are ranked."""
+"""Columns as states and partials hold them."""
 
 from __future__ import annotations
 
 import math
-import os
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -15,7 +14,6 @@ from pipelines.expressions.decimals import as_decimal, scale_of
 from pipelines.limits import DIGITS
 
 TEXTS = (pl.String, pl.Binary)
-_NARROW_RANGE = 2**32
 
 
 class Book(Protocol):
@@ -56,7 +54,13 @@ class Vector:
         return Vector(self.source, self.codes.take(rows), self.places)
 
     def copy(self) -> Vector:
-        return self.take(np.arange(len(self), dtype=np.uint32))
+        """With arrays of its own."""
+        if self.codes is not None:
+            return Vector(self.source, self.codes.copy(), self.places)
+        values = self.values
+        if values.has_nulls() or values.dtype not in (pl.Int64, pl.Float64):
+            return self.take(np.arange(len(self), dtype=np.uint32))
+        return Vector(pl.Series(values.to_numpy().copy()), None, self.places)
 
     def filter(self, keep: pl.Series) -> Vector:
         if self.codes is None:
@@ -147,6 +151,9 @@ def stacked(vectors: Sequence[Vector]) -> Vector:
     """One after another. Those that share their values go on sharing them."""
     if len(vectors) == 1:
         return vectors[0]
+    first = vectors[0]
+    if all(vector.codes is not None and vector.source is first.source for vector in vectors):
+        return Vector(first.source, np.concatenate([vector.codes for vector in vectors]), first.places)
     same_places = len({vector.places for vector in vectors}) == 1
     starts: dict[int, int] = {}
     sources, codes, size = [], [], 0
@@ -159,55 +166,3 @@ def stacked(vectors: Sequence[Vector]) -> Vector:
             own = np.arange(len(vector), dtype=np.int32) if vector.codes is None else vector.codes
             codes.append(own + starts[id(vector.source)])
     return Vector(joined(sources), np.concatenate(codes) if codes else None, vectors[0].places if same_places else None)
-
-
-class Ranking(NamedTuple):
-    """Numbers below `size` that compare as some values do, and the way back from such numbers to the values."""
-
-    ranks: np.ndarray
-    size: int
-    lookup: Callable[[np.ndarray], Vector]
-
-
-def ranked(vector: Vector) -> Ranking:
-    """Null comes first. The ranks are a new array."""
-    values = vector.values
-    ranks, size, lookup = _by_distance(values, vector.places) or _by_sorting(values, vector.places)
-    return Ranking(ranks if vector.codes is None else ranks.take(vector.codes), size, lookup)
-
-
-def _by_distance(values: pl.Series, places: int | None) -> Ranking | None:
-    """Whole numbers that lie close together need no sorting."""
-    words, dtype = values.to_physical(), values.dtype
-    if words.dtype not in (pl.Int8, pl.Int32, pl.Int64) or words.has_nulls() or not len(words):
-        return None
-    numbers = words.cast(pl.Int64).to_numpy()
-    least, most = int(numbers.min()), int(numbers.max())
-    if most - least >= _NARROW_RANGE:
-        return None
-    return Ranking(numbers - least, most - least + 1, lambda r: Vector(pl.Series(r + least).cast(dtype), None, places))
-
-
-def _by_sorting(values: pl.Series, places: int | None) -> Ranking:
-    order = _text_order(values) if values.dtype == pl.String and values.count() else values.arg_sort()
-    distinct = values.gather(order)
-    is_new = np.ones(len(values), bool)
-    is_new[1:] = distinct.slice(1).ne_missing(distinct.head(-1)).to_numpy()
-    ranks = np.empty(len(values), np.int64)
-    ranks[order.to_numpy()] = is_new.cumsum() - 1
-    distinct = distinct.filter(pl.Series(is_new))
-    if distinct.dtype.is_float():
-        distinct = distinct.scatter((distinct == 0).arg_true(), 0.0)  # never -0.0
-    return Ranking(ranks, max(1, len(distinct)), lambda ranks: Vector(distinct, ranks.astype(np.int32), places))
-
-
-def _text_order(texts: pl.Series) -> pl.Series:
-    """texts.arg_sort(), several times as fast: the first bytes that can differ, and the length, become a number."""
-    shared = len(os.path.commonprefix([str(texts.min()), str(texts.max())]).encode())  # noqa: RUF071
-    lengths = texts.str.len_bytes()
-    start = (texts.cast(pl.Binary).bin.slice(shared, 15) + pl.Series([bytes(16)])).bin.slice(0, 16)
-    numbers = start.bin.reinterpret(dtype=pl.UInt128, endianness="big")
-    if not (lengths > shared + 15).any():
-        return (numbers | (lengths - shared).cast(pl.UInt128)).arg_sort()
-    both = pl.DataFrame({"number": numbers, "text": texts})
-    return both.select_seq(pl.arg_sort_by("number", "text", multithreaded=False)).to_series()

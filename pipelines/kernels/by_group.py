@@ -1,0 +1,108 @@
+"""Work on all the values of a group at once. Group g has words[starts[g] : starts[g + 1]].
+
+Each word stands for `times` values, or for one where `times` is empty.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pipelines.kernels.compiler import INDEXES, INDEXES_OUT, WORDS, WORDS_OUT, inline, kernel
+from pipelines.kernels.interning import mixed
+from pipelines.kernels.intrinsics import bit_length, prefetch, shift_down, u
+
+_GREATEST = 2**63 - 1
+
+
+@kernel(INDEXES, WORDS, WORDS_OUT, WORDS_OUT)
+def deal(groups: np.ndarray, words: np.ndarray, cursors: np.ndarray, dealt: np.ndarray) -> None:
+    """Put each word at its group's cursor, which moves on."""
+    for row in range(len(groups)):
+        at = cursors[u(groups[u(row)])]
+        prefetch(dealt, at + 8)
+        dealt[u(at)], cursors[u(groups[u(row)])] = words[u(row)], at + 1
+
+
+@kernel(INDEXES, INDEXES, INDEXES_OUT)
+def look_up(table: np.ndarray, codes: np.ndarray, found: np.ndarray) -> None:
+    for row in range(len(codes)):
+        found[u(row)] = table[u(codes[u(row)])]
+
+
+def recoded(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """table[codes] for 32-bit arrays, which NumPy would first widen."""
+    look_up(table, codes, found := np.empty(len(codes), np.int32))
+    return found
+
+
+@kernel(WORDS_OUT, WORDS, WORDS_OUT, INDEXES_OUT, WORDS_OUT)
+def count_repeats(
+    words: np.ndarray, times: np.ndarray, starts: np.ndarray, slots: np.ndarray, counts: np.ndarray
+) -> None:
+    """Leave each group's different words at the front, with their `counts` and new `starts`.
+
+    `slots` are zeros, four for each word of the largest group. They hold a place + 1, so an earlier group's are stale.
+    """
+    free = end = 0
+    for group in range(len(starts) - 1):
+        start, end, first = end, starts[u(group + 1)], free
+        bits = bit_length(end - start) + 1
+        for row in range(start, end):
+            word = words[u(row)]
+            slot = shift_down(mixed(word, 0), 64 - bits)
+            while slots[u(slot)] > first and words[u(slots[u(slot)] - 1)] != word:
+                slot = (slot + 1) & ((1 << bits) - 1)
+            if slots[u(slot)] <= first:
+                words[u(free)], counts[u(free)], slots[u(slot)], free = word, 0, free + 1, free + 1
+            counts[u(slots[u(slot)] - 1)] += times[u(row)] if len(times) else 1
+        starts[u(group + 1)] = free
+
+
+@inline
+def _pivot(words: np.ndarray, seed: int) -> int:
+    """The middle one of three that are picked by chance."""
+    size, chance = len(words), mixed(seed, len(words))
+    a = words[u((shift_down(chance, 44) * size) >> 20)]
+    b = words[u(((chance >> 24 & 0xFFFFF) * size) >> 20)]
+    c = words[u(((chance >> 4 & 0xFFFFF) * size) >> 20)]
+    return max(min(a, b), min(max(a, b), c))
+
+
+@inline
+def _select(words: np.ndarray, times: np.ndarray, position: int, weighted: bool) -> tuple[int, int]:
+    """Quickselect. Its loops have no branches, and keep the part that is left at the front."""
+    size, above = len(words), _GREATEST
+    while True:
+        pivot, less, up_to = _pivot(words[:size], position), 0, 0
+        for at in range(size):
+            weight = times[u(at)] if weighted else 1
+            less += weight if words[u(at)] < pivot else 0
+            up_to += weight if words[u(at)] <= pivot else 0
+        if less <= position < up_to:
+            for at in range(size if position + 1 == up_to else 0):
+                above = min(above, words[u(at)] if words[u(at)] > pivot else _GREATEST)
+            return pivot, above if position + 1 == up_to else pivot
+        flip, kept = 0 if position < less else -1, 0  # flipped bits compare the other way
+        position, above = (position - up_to, above) if flip else (position, pivot)
+        for at in range(size):
+            word = words[u(kept)] = words[u(at)]
+            if weighted:
+                times[u(kept)] = times[u(at)]
+            kept += word ^ flip < pivot ^ flip
+        size = kept
+
+
+@kernel(WORDS_OUT, WORDS_OUT, WORDS, WORDS, WORDS_OUT, WORDS_OUT)
+def select(
+    words: np.ndarray, times: np.ndarray, starts: np.ndarray, positions: np.ndarray, lows: np.ndarray, highs: np.ndarray
+) -> None:
+    """For each group that has words, the one at its position among the sorted values, and the next. It uses them up."""
+    found = 0
+    for group in range(len(starts) - 1):
+        start, end = starts[u(group)], starts[u(group + 1)]
+        if start < end:
+            if len(times):  # a constant leaves the loops without a branch
+                lows[u(found)], highs[u(found)] = _select(words[start:end], times[start:], positions[u(found)], True)
+            else:
+                lows[u(found)], highs[u(found)] = _select(words[start:end], times, positions[u(found)], False)
+            found += 1

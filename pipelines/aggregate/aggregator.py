@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 import polars as pl
 
@@ -11,10 +13,11 @@ from pipelines.errors import TooWideError
 from pipelines.expressions.decimals import scale_of
 from pipelines.expressions.trees import dtype_of, from_tree, tree
 from pipelines.model.job import Job
-from pipelines.model.measures.counts import count_into, with_room
+from pipelines.model.measures.counts import Gaps, count_into, with_room
 from pipelines.model.measures.measure import Division, Groups, State
 from pipelines.model.measures.occurrences import Distinct
-from pipelines.model.measures.vectors import Vector, loses_digits
+from pipelines.model.measures.sums import Sums
+from pipelines.model.measures.vectors import Ragged, Vector, loses_digits
 from pipelines.values.batch import Batch, DecimalColumn, DictionaryColumn, ScientificColumn, Values, as_series, narrowed
 from pipelines.values.evaluation import Evaluator, expression_failure
 
@@ -145,20 +148,29 @@ def _update(states: list[State], groups: Groups, values: Values | None, admitted
     """Give some states the values that are present and admitted."""
     if isinstance(values, DictionaryColumn) and any(state.adds_up for state in states):
         values = values.series()
-    vector = _NO_VALUES if values is None else _vector(values)
-    if vector.codes is None and (present := vector.present()) is not None:  # coded ones are sifted later, all at once
+    # Coded ones are sifted later, all at once.
+    if values is not None and not isinstance(values, DictionaryColumn) and (present := _present(values)) is not None:
         admitted = present if admitted is None else admitted & present
     if admitted is not None and not admitted.all():
-        groups = _admitted(groups, admitted)
-        vector = vector if values is None else vector.filter(admitted)
-        values = values.filter(admitted) if isinstance(values, ScientificColumn) else values
+        groups, values = _admitted(groups, admitted), None if values is None else values.filter(admitted)
+    vector = functools.cache(lambda: _NO_VALUES if values is None else _vector(values))
     for state in states:
-        if isinstance(values, ScientificColumn) and state.adds_up:
-            state.update(Groups(groups.numbers[:0], groups.size, groups.left_out), _NO_VALUES)
+        if isinstance(state, Gaps):
+            state.update(groups, _NO_VALUES)
+        elif isinstance(state, Sums) and isinstance(values, ScientificColumn):
             for exponent, rows, digits in values.parts():
                 state.update(Groups(groups.numbers.take(rows), groups.size), Vector(digits, None, -exponent))
+        elif isinstance(state, Sums) and isinstance(values, DecimalColumn) and values.shifts is not None:
+            state.update(groups, Ragged(values.written, values.shifts, values.places or 0))
         else:
-            state.update(groups, vector)
+            state.update(groups, vector())
+
+
+def _present(values: Values) -> pl.Series | None:
+    if isinstance(values, DecimalColumn | ScientificColumn):
+        return Vector(values.written if isinstance(values, DecimalColumn) else values.digits).present()
+    series = as_series(values)
+    return Vector(series.cast(pl.String) if series.dtype in (pl.Categorical, pl.Enum) else series).present()
 
 
 def _admitted(groups: Groups, admitted: pl.Series) -> Groups:

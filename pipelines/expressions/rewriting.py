@@ -50,6 +50,14 @@ def overflowing(expression: pl.Expr, schema: Schema, as_floats: Schema) -> pl.Ex
     return pl.any_horizontal(tests).fill_null(False)
 
 
+def takes_floats(node: Node) -> bool:
+    """Whether an operation's exact form makes floats of its operands before anything else."""
+    name, operands = operation(node)
+    if name == "Pow" and _factors([from_tree(operand) for operand in operands]):
+        return False
+    return name in _FLOAT_FUNCTIONS or ("Cast" in node and node["Cast"]["dtype"] == {"Literal": "Float64"})
+
+
 def _rewrite(node: Node, schema: Schema) -> Node:
     if isinstance(node, list):
         return [_rewrite(child, schema) for child in node]

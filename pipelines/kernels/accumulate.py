@@ -8,7 +8,7 @@ from pipelines.kernels.compiler import FLAG, INDEXES, INT, WORDS, WORDS_OUT, inl
 from pipelines.kernels.intrinsics import prefetch, shift_down, u, wrapping_add
 
 LANE_BITS = 32
-_LANE = 2**LANE_BITS - 1
+LANE = 2**LANE_BITS - 1
 _LOOKAHEAD = 24
 _WORDS_IN_CACHE = 2**16
 
@@ -42,7 +42,7 @@ def halves(values: np.ndarray) -> tuple[int, int]:
     """sum(values) as lower + upper * 2**32. Halves need no carry, so many are added at once."""
     lower = upper = 0
     for row in range(len(values)):
-        lower, upper = lower + (values[u(row)] & _LANE), upper + (values[u(row)] >> LANE_BITS)
+        lower, upper = lower + (values[u(row)] & LANE), upper + (values[u(row)] >> LANE_BITS)
     return lower, upper
 
 
@@ -80,8 +80,8 @@ def _add_shifted(lanes: np.ndarray, at: int, digits: int, place: int, sign: int)
     """Add sign * digits * 2**place to the lanes from `at` on."""
     at, shift = at + (place >> 5), place & 31
     upper = shift_down(digits, LANE_BITS - shift)
-    lanes[u(at)] += sign * ((digits << shift) & _LANE)
-    lanes[u(at + 1)] += sign * (upper & _LANE)
+    lanes[u(at)] += sign * ((digits << shift) & LANE)
+    lanes[u(at + 1)] += sign * (upper & LANE)
     lanes[u(at + 2)] += sign * (upper >> LANE_BITS)
 
 

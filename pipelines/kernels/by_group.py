@@ -7,20 +7,39 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipelines.kernels.compiler import INDEXES, INDEXES_OUT, WORDS, WORDS_OUT, inline, kernel
+from pipelines.kernels.accumulate import count
+from pipelines.kernels.compiler import INDEXES, INDEXES_OUT, INT, WORDS, WORDS_OUT, inline, kernel
 from pipelines.kernels.interning import mixed
-from pipelines.kernels.intrinsics import bit_length, prefetch, shift_down, u
+from pipelines.kernels.intrinsics import bit_length, shift_down, u
 
+_MOST_PILES = 2**8
 _GREATEST = 2**63 - 1
 
 
-@kernel(INDEXES, WORDS, WORDS_OUT, WORDS_OUT)
-def deal(groups: np.ndarray, words: np.ndarray, cursors: np.ndarray, dealt: np.ndarray) -> None:
-    """Put each word at its group's cursor, which moves on."""
+def dealt(groups: np.ndarray, size: int, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `starts` of `size` groups, and the words in the order of their groups."""
+    starts = np.zeros(size + 1, np.int64)
+    count(groups, starts[1:])
+    starts.cumsum(out=starts)
+    if size > _MOST_PILES:  # so many places at once would not stay in the processor's cache
+        shift, rough = (size // _MOST_PILES).bit_length(), (np.empty_like(groups), np.empty_like(words))
+        deal(groups, words, shift, starts[:: 2**shift].copy(), *rough)
+        groups, words = rough
+    deal(groups, words, 0, starts.copy(), np.zeros(0, np.int32), in_order := np.empty_like(words))
+    return starts, in_order
+
+
+@kernel(INDEXES, WORDS, INT, WORDS_OUT, INDEXES_OUT, WORDS_OUT)
+def deal(
+    groups: np.ndarray, words: np.ndarray, shift: int, cursors: np.ndarray, to_groups: np.ndarray, to_words: np.ndarray
+) -> None:
+    """Put each word, and its group unless `to_groups` is empty, at cursors[group >> shift], which moves on."""
     for row in range(len(groups)):
-        at = cursors[u(groups[u(row)])]
-        prefetch(dealt, at + 8)
-        dealt[u(at)], cursors[u(groups[u(row)])] = words[u(row)], at + 1
+        group = groups[u(row)]
+        at = cursors[u(group >> shift)]
+        to_words[u(at)], cursors[u(group >> shift)] = words[u(row)], at + 1
+        if len(to_groups):
+            to_groups[u(at)] = group
 
 
 @kernel(INDEXES, INDEXES, INDEXES_OUT)
@@ -31,6 +50,8 @@ def look_up(table: np.ndarray, codes: np.ndarray, found: np.ndarray) -> None:
 
 def recoded(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """table[codes] for 32-bit arrays, which NumPy would first widen."""
+    if len(codes) and codes.view(np.uint32).max() >= len(table):
+        raise IndexError("a code is beyond its dictionary")
     look_up(table, codes, found := np.empty(len(codes), np.int32))
     return found
 

@@ -21,10 +21,10 @@ log = logging.getLogger("tallyflow")
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 INT, FLAG = types.int64, types.boolean
-BYTES, INDEXES, WORDS, FLAGS = (
-    types.Array(item, 1, "C", readonly=True) for item in (types.uint8, types.int32, INT, FLAG)
+BYTES, INDEXES, WORDS = (types.Array(item, 1, "C", readonly=True) for item in (types.uint8, types.int32, INT))
+BYTES_OUT, INDEXES_OUT, WORDS_OUT, FLOATS_OUT = (
+    types.Array(item, 1, "C") for item in (types.uint8, types.int32, INT, types.float64)
 )
-BYTES_OUT, INDEXES_OUT, WORDS_OUT = (types.Array(item, 1, "C") for item in (types.uint8, types.int32, INT))
 
 # Helpers of kernels: `inline` ones melt into their caller, and `apart` ones have the registers to themselves.
 inline: Callable[[Any], Any] = numba.njit(forceinline=True, **_OPTIONS)

@@ -19,7 +19,7 @@ intrinsic: Any = numba_intrinsic  # callers leave out an intrinsic's first argum
 # An unsigned index spares numba's test for a negative one.
 u: Any = np.uint64
 
-_I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_I8, _I32, _I64, _I128 = map(ir.IntType, (8, 32, 64, 128))
 
 
 def _pointer(context: Any, builder: Any, kind: Any, value: Any, index: Any, items: int, to: ir.Type) -> Any:
@@ -175,18 +175,37 @@ def wrapping_add(_: Any, word: Any, other: Any) -> Any:
     return types.int64(types.int64, types.int64), lambda c, builder, s, args: builder.add(*args)
 
 
+def _halves(builder: Any, wide: Any) -> list[Any]:
+    return [builder.trunc(half, _I64) for half in (wide, builder.lshr(wide, _I128(64)))]
+
+
 @intrinsic
 def add_with_carry(_: Any, low: Any, high: Any, more_low: Any, more_high: Any) -> Any:
     """The low and high words of the sum of two 128-bit numbers, which wraps."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        wide = ir.IntType(128)
-        words = [builder.zext(word, wide) for word in args]
-        total = builder.add(*(builder.or_(words[at], builder.shl(words[at + 1], wide(64))) for at in (0, 2)))
-        halves = [builder.trunc(half, _I64) for half in (total, builder.lshr(total, wide(64)))]
-        return context.make_tuple(builder, signature.return_type, halves)
+        words = [builder.zext(word, _I128) for word in args]
+        total = builder.add(*(builder.or_(words[at], builder.shl(words[at + 1], _I128(64))) for at in (0, 2)))
+        return context.make_tuple(builder, signature.return_type, _halves(builder, total))
 
     return types.UniTuple(types.int64, 2)(*[types.int64] * 4), generate
+
+
+@intrinsic
+def full_product(_: Any, word: Any, other: Any) -> Any:
+    """The low and high words of the product of two words that are taken as unsigned."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        product = builder.mul(*(builder.zext(word, _I128) for word in args))
+        return context.make_tuple(builder, signature.return_type, _halves(builder, product))
+
+    return types.UniTuple(types.int64, 2)(types.int64, types.int64), generate
+
+
+@intrinsic
+def multiply_add(_: Any, factor: Any, other: Any, term: Any) -> Any:
+    """factor * other + term, rounded only once."""
+    return types.float64(*[types.float64] * 3), lambda c, builder, s, args: builder.fma(*args)
 
 
 def word_of(pattern: int) -> int:

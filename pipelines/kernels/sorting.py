@@ -51,9 +51,8 @@ def _fetch(words: np.ndarray, rows: np.ndarray, text: np.ndarray, offsets: np.nd
             prefetch(text, offsets[u(rows[u(at + 8)])] + skipped)
         start = offsets[u(rows[u(at)])] + skipped
         left = min(offsets[u(rows[u(at)] + 1)] - start, _MORE)
-        words[u(at)] = (
-            reversed_bytes(load_word(text, start)) & ~shift_down(-1, 8 * min(left, _STEP)) | left
-        ) ^ -1 << 63
+        first_bytes = reversed_bytes(load_word(text, start)) & ~shift_down(-1, 8 * min(left, _STEP))
+        words[u(at)] = (first_bytes | left) ^ -1 << 63
 
 
 @inline

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -11,9 +12,11 @@ import polars as pl
 
 from pipelines.expressions.decimals import as_decimal
 from pipelines.kernels.by_group import recoded
+from pipelines.limits import DIGITS
 from pipelines.values.text import as_text, quoted
 
 _INT64 = 2**63
+POWERS = pl.Series([10**power for power in range(DIGITS + 1)], dtype=pl.Int128)
 # What a kernel found in some cells: a row for each finding. The first is 0 for a value, and else says what is wrong.
 Found = np.ndarray | list[np.ndarray]
 
@@ -49,26 +52,34 @@ class DictionaryColumn:
         return DictionaryColumn(pl.Series(self.codes).filter(keep).to_numpy(), self.book)
 
     def gather(self, rows: np.ndarray) -> DictionaryColumn:
-        return DictionaryColumn(
-            recoded(self.codes, rows) if rows.dtype == np.int32 else self.codes.take(rows), self.book
-        )
+        codes = recoded(self.codes, rows) if rows.dtype == np.int32 else self.codes.take(rows)
+        return DictionaryColumn(codes, self.book)
 
 
-@dataclass
 class DecimalColumn:
-    """digits / 10**places, or whole numbers where `places` is None. Null is a missing value."""
+    """digits / 10**places, or whole numbers where `places` is None. Null is a missing value.
 
-    digits: pl.Series
-    places: int | None
+    With `shifts`, the digits are written * 10**shifts. Sums and floats need no more than that, so they are put off.
+    """
+
+    def __init__(self, written: pl.Series, places: int | None, shifts: np.ndarray | None = None) -> None:
+        self.written, self.places, self.shifts = written, places, shifts
+
+    @functools.cached_property
+    def digits(self) -> pl.Series:
+        if self.shifts is None:
+            return self.written
+        return narrowed(self.written.cast(pl.Int128) * POWERS.gather(self.shifts))
 
     def series(self) -> pl.Series:
         return self.digits if self.places is None else as_decimal(self.digits, self.places)
 
     def filter(self, keep: pl.Series) -> DecimalColumn:
-        return DecimalColumn(self.digits.filter(keep), self.places)
+        shifts = None if self.shifts is None else self.shifts[keep.to_numpy()]
+        return DecimalColumn(self.written.filter(keep), self.places, shifts)
 
     def gather(self, rows: np.ndarray) -> DecimalColumn:
-        return DecimalColumn(self.digits.gather(rows), self.places)
+        return DecimalColumn(self.written.gather(rows), self.places, None if self.shifts is None else self.shifts[rows])
 
     def trimmed(self) -> DecimalColumn:
         """The same with the fewest places that hold every value."""
@@ -160,10 +171,11 @@ class Converted(NamedTuple):
     missing: pl.Series | None  # true for each cell that says "no value"
 
     @classmethod
-    def of(cls, values: Values, reasons: pl.Series | None, nulls: pl.Series) -> Converted:
-        if not nulls.any():
+    def of(cls, values: Values, reasons: pl.Series | None, series: pl.Series) -> Converted:
+        """`series` is null where the values are."""
+        if not series.has_nulls():
             return cls(values, None, None)
-        return cls(values, reasons, nulls if reasons is None else nulls & reasons.is_null())
+        return cls(values, reasons, series.is_null() if reasons is None else series.is_null() & reasons.is_null())
 
     def gather(self, rows: np.ndarray) -> Converted:
         reasons, missing = (None if marks is None else marks.gather(rows) for marks in (self.reasons, self.missing))

@@ -59,7 +59,7 @@ class ColumnReader:
         coded = DictionaryColumn(dictionary.code(cells), dictionary)
         if isinstance(column, Boolean):
             truths = coded.series()
-            return Converted.of(truths, dictionary.reasons(coded.codes), truths.is_null())
+            return Converted.of(truths, dictionary.reasons(coded.codes), truths)
         return Converted(coded, dictionary.reasons(coded.codes), None)
 
     def read_series(self, series: Any, mark: str | None = None, order: str | None = None) -> Converted:
@@ -69,6 +69,8 @@ class ColumnReader:
 
             if coded := arrow.entries_and_codes(series):
                 return self._read_entries(coded[0], mark, order).gather(coded[1])
+            if cells := arrow.as_cells(series):
+                return self.read(cells, mark or self._stated_mark or POINT_ASSUMED, order=order)
             mark, series = "." if arrow.is_decimal(series) else mark, arrow.as_series(series)
         column, dtype = self._column, series.dtype
         if isinstance(column, Number) and (dtype.is_numeric() or dtype == pl.Boolean):
@@ -76,7 +78,7 @@ class ColumnReader:
         if self._epochs and not dtype.is_temporal():
             return self._from_epochs(self._epochs.read_series(series, "."))
         if dtype == column.dtype and dtype in (pl.Boolean, pl.Date) and not self._no_values:
-            return Converted.of(series, None, series.is_null())
+            return Converted.of(series, None, series)
         if isinstance(column, Dated) and dtype in (pl.Date, pl.Datetime):
             return self._as_times(*times.typed(series), None)
         if isinstance(column, Duration) and dtype in (pl.Time, pl.Duration):
@@ -125,7 +127,7 @@ class ColumnReader:
         if self._no_values:
             wall = nulled(wall, wall.is_in(self._no_values).arg_true())
         zone = self._column.zone if isinstance(self._column, Dated) else None
-        return Converted.of(times.as_column(self._column.dtype, wall, offsets, zone), reasons, wall.is_null())
+        return Converted.of(times.as_column(self._column.dtype, wall, offsets, zone), reasons, wall)
 
     def _parse_all(self, cells: Cells, style: int) -> tuple[Found, pl.Series | None]:
         """`_parse`, with a second try at each distinct cell that fails, and the reasons of those that fail again."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 
@@ -13,7 +14,7 @@ import polars as pl
 from pipelines.errors import InputError, TallyflowError, TooManyDigitsError
 from pipelines.expressions.rewriting import exact, overflowing
 from pipelines.expressions.times import offset_column
-from pipelines.expressions.trees import dtype_of
+from pipelines.expressions.trees import dtype_of, from_tree
 from pipelines.limits import DIGITS
 from pipelines.model.columns import Timestamp
 from pipelines.values import numbers
@@ -27,6 +28,7 @@ from pipelines.values.batch import (
     narrowed,
     rows_by,
 )
+from pipelines.values.polynomials import Part, Polynomials, without_polynomials
 
 _OVERFLOW = re.compile(r"overflow|(?<!`str` )to `decimal\[38|numeric value out of range|scale \d+ exceeds")
 _SHARING = pl.QueryOptFlags.none(comm_subexpr_elim=True)  # an exact form mentions its operands several times
@@ -42,8 +44,16 @@ class Evaluator:
         self._formulas = [None if expression is None else _Formula(expression) for expression in expressions]
 
     def __call__(self, batch: Batch) -> list[Values | None]:
+        batch, polynomials = Batch(batch.rows, dict(batch.columns)), Polynomials(batch.columns)
         operands = functools.cache(lambda name: _operands(name, batch.columns[name]))
-        return [None if formula is None else formula.values(batch, operands) for formula in self._formulas]
+        formulas = (formula and formula.simplified(batch, polynomials) for formula in self._formulas)
+        return [None if formula is None else formula.values(batch, operands) for formula in formulas]
+
+
+@functools.lru_cache(1024)
+def _simplified(serialized: str, exacts: frozenset[str]) -> tuple[_Formula, dict[str, Part]]:
+    rest, parts = without_polynomials(from_tree(json.loads(serialized)), exacts)
+    return _Formula(rest), parts
 
 
 class _Formula:
@@ -52,8 +62,21 @@ class _Formula:
     def __init__(self, expression: pl.Expr) -> None:
         self._inputs = sorted(set(expression.meta.root_names()))
         self._is_bare = expression.meta.is_column()
+        self._serialized = None if self._is_bare else expression.meta.serialize(format="json")
         self._exact = functools.cache(lambda fields: exact(expression, dict(fields)))
         self._overflowing = functools.cache(lambda fields, floats: overflowing(expression, dict(fields), dict(floats)))
+
+    def simplified(self, batch: Batch, polynomials: Polynomials) -> _Formula:
+        """What is left to evaluate once its polynomials are among the batch's columns, to which it adds them."""
+        exacts = frozenset(name for name in self._inputs if isinstance(batch.columns[name], DecimalColumn))
+        if not exacts or self._serialized is None:
+            return self
+        rest, parts = _simplified(self._serialized, exacts)
+        for name, part in parts.items():
+            if (values := polynomials.values(part)) is None:
+                return self
+            batch.columns[name] = values
+        return rest if parts else self
 
     def values(self, batch: Batch, operands: Callable[[str], list[pl.Series]]) -> Values:
         columns = {name: batch.columns[name] for name in self._inputs}

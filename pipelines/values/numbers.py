@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
@@ -16,6 +17,7 @@ from pipelines.kernels.numbers import PLAIN_DIGITS
 from pipelines.limits import DIGITS
 from pipelines.model.columns import Number, Whole
 from pipelines.values.batch import (
+    POWERS,
     Converted,
     DecimalColumn,
     Found,
@@ -40,7 +42,6 @@ COMPLAINTS = {
     spelt.BEYOND_FLOATS: f"{_TOO_LONG}, and is no float either",
 }
 _LOOK_ALIKES = dict(zip("０１２３４５６７８９＋－−．，’＄￥￡（）", "0123456789+--.,'$¥£()", strict=True))
-_POWERS = pl.Series([10**power for power in range(DIGITS + 1)], dtype=pl.Int128)
 
 
 def tidied(cells: pl.Expr, column: Number) -> pl.Expr:
@@ -73,7 +74,7 @@ def at_one_scale(digits: pl.Series, places: np.ndarray, least: int = 0) -> Decim
     finest = int(places.max(initial=0))
     for scale in dict.fromkeys((max(finest, least), finest)):
         if scale <= DIGITS and (shifted := _shifted(digits, scale, places)) is not None:
-            return DecimalColumn(shifted, scale)
+            return shifted
     return ScientificColumn(digits, -places.astype(np.int16))
 
 
@@ -81,7 +82,8 @@ def typed(series: pl.Series) -> Numbers:
     if series.dtype == pl.Float32:  # by its spelling, so that 0.1 stays 0.1
         series = series.cast(pl.String)
     if series.dtype in (pl.String, pl.Float16, pl.Float64):
-        return series.cast(pl.Float64).fill_nan(None)
+        floats = series.cast(pl.Float64)
+        return floats.fill_nan(None) if math.isnan(floats.sum()) else floats
     if isinstance(series.dtype, pl.Decimal) and (series.dtype.precision or DIGITS) <= PLAIN_DIGITS:
         return DecimalColumn(series.to_physical().cast(pl.Int64, wrap_numerical=True), series.dtype.scale)
     return DecimalColumn(narrowed(series.to_physical()), scale_of(series.dtype))
@@ -116,7 +118,7 @@ def normalised(numbers: Any) -> ScientificColumn:
 
 def fit_alone(numbers: ScientificColumn) -> np.ndarray:
     """Which numbers could be a Decimal."""
-    limits = _POWERS.gather(DIGITS - numbers.exponents.clip(0, DIGITS))
+    limits = POWERS.gather(DIGITS - numbers.exponents.clip(0, DIGITS))
     return (numbers.digits.cast(pl.Int128).abs() < limits).fill_null(True).to_numpy() & (numbers.exponents >= -DIGITS)
 
 
@@ -126,9 +128,9 @@ def checked(
     """Hold numbers to the column's rules. `no_values`, such as -999, stand for missing ones."""
     for no_value in no_values:
         numbers = _without(numbers, _compared(numbers, pl.col("value") == no_value))
-    has_gaps = (numbers if isinstance(numbers, pl.Series) else numbers.digits).is_null()
-    result = Converted.of(numbers, reasons, has_gaps)
-    if isinstance(numbers, pl.Series):
+    held = numbers.written if isinstance(numbers, DecimalColumn) else numbers
+    result = Converted.of(numbers, reasons, held.digits if isinstance(held, ScientificColumn) else held)
+    if isinstance(numbers, pl.Series) and not math.isfinite(numbers.sum()):
         result = _refusing(result, numbers.is_infinite(), COMPLAINTS[spelt.NOT_A_NUMBER])
     if column.minimum is not None and (column.minimum > 0 or signed):
         too_low = _compared(numbers, pl.col("value") < column.minimum)
@@ -166,22 +168,26 @@ def _as_whole(result: Converted) -> Converted:
         numbers = scientific(numbers)
     digits = numbers.digits.cast(pl.Int128)
     exponents = pl.Series(numbers.exponents if isinstance(numbers, ScientificColumn) else [-(numbers.places or 0)])
-    unit, factor = (_POWERS.gather(power.clip(0, DIGITS)) for power in (-exponents, exponents))
-    too_long = digits.abs() >= _POWERS.gather(DIGITS - exponents.clip(0, DIGITS))
+    unit, factor = (POWERS.gather(power.clip(0, DIGITS)) for power in (-exponents, exponents))
+    too_long = digits.abs() >= POWERS.gather(DIGITS - exponents.clip(0, DIGITS))
     result = _refusing(result._replace(values=numbers), digits % unit != 0, "is not a whole number")
     kept: DecimalColumn = _refusing(result, too_long, _TOO_LONG).values  # type: ignore[assignment]
     whole = DecimalColumn(narrowed(kept.digits.cast(pl.Int128) // unit * factor), None)
     return result.refusing(too_long, _TOO_LONG)._replace(values=whole)
 
 
-def _shifted(digits: pl.Series, scale: int, places: np.ndarray) -> pl.Series | None:
-    """digits * 10**(scale - places), or None if that needs too many digits."""
+def _shifted(digits: pl.Series, scale: int, places: np.ndarray) -> DecimalColumn | None:
+    """digits / 10**places with `scale` places, or None if that needs too many digits."""
     furthest = scale - int(places.min(initial=scale))
     if not furthest:
-        return digits
-    shifts = pl.Series(scale - places)
-    bound = max(1, magnitude(digits)) * 10**furthest
-    if furthest > DIGITS or (bound >= 10**DIGITS and (digits.abs() >= _POWERS.gather(DIGITS - shifts)).any()):
+        return DecimalColumn(digits, scale)
+    if furthest > DIGITS:
         return None
-    width = pl.Int64 if bound < 2**63 else pl.Int128
-    return narrowed(digits.cast(width) * _POWERS.head(furthest + 1).cast(width).gather(shifts))
+    shifts, bound = (scale - places).astype(np.uint8, copy=False), max(1, magnitude(digits)) * 10**furthest
+    if bound >= 10**DIGITS and (digits.abs() >= POWERS.gather(DIGITS - shifts)).any():
+        return None
+    if digits.dtype == pl.Int128:
+        return DecimalColumn(DecimalColumn(digits, scale, shifts).digits, scale)
+    if bound >= 2**63:
+        return DecimalColumn(digits, scale, shifts)
+    return DecimalColumn(digits * POWERS.head(furthest + 1).cast(pl.Int64).gather(shifts), scale)

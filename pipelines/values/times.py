@@ -19,6 +19,7 @@ NEEDS_ORDER = "needs the order of day and month: pass --date-order dmy or mdy, o
 YEARS = (-62_135_596_800 * 10**6, 253_402_300_800 * 10**6)  # 1 to 9999, in microseconds since 1970
 
 _WALL, _UTC = pl.Datetime("us"), pl.Datetime("us", "UTC")
+_DAY = pl.Series([86_400 * 10**6])
 _LONGEST_GAP = timedelta(hours=3)  # that a change of the clocks skips
 _NUMERIC_DATE = re.compile(r"(?:[A-Za-z]+,? )?([0-9]{1,2})[-/. ]([0-9]{1,2})[-/. ][0-9]{4}(?![0-9])")
 _ZONE_FIELD = re.compile(r" ?%[:#]*z$")
@@ -72,7 +73,7 @@ def as_column(dtype: pl.DataType, wall: pl.Series, offsets: pl.Series | None, zo
         if zone and offsets is not None:
             there = (wall - offsets).cast(_UTC).dt.convert_time_zone(zone).dt.replace_time_zone(None)
             wall = there.to_physical().fill_null(wall)
-        return wall.cast(_WALL).cast(pl.Date)
+        return (wall // _DAY).cast(pl.Int32).cast(pl.Date)
     if zone is None:
         instants = wall if offsets is None else wall - offsets.fill_null(0)
         return TimeColumn(instants.cast(_UTC), offsets)

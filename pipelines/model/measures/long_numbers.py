@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from pipelines.expressions.decimals import as_decimal
-from pipelines.limits import DIGITS
+from pipelines.limits import DIGITS, LIMB_BITS
 
-_BITS = 26  # two limbs fit a float, and a limb after a remainder below 2**37 fits a word
+_BITS = LIMB_BITS
 _MASK = 2**_BITS - 1
-_FIVES = 15  # the highest power of five that is such a divisor
+_FIVES = 15  # the highest power of five that is below 2**37
 
 
 @dataclass(frozen=True)
@@ -44,21 +44,15 @@ class LongNumbers:
 
     def rounded(self, *divisors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The quotients by some positive counts, rounded once to 53 bits, as the arguments of `ldexp`."""
-        signs = np.where(self.limbs[-1] < 0, -1, 1)
-        fives = [np.array(5 ** min(_FIVES, -self.tens - done)) for done in range(0, -self.tens, _FIVES)]
+        from pipelines.kernels.wide import round_quotients
+
+        size, count = self.limbs.shape
+        fives = np.array([5 ** min(_FIVES, -self.tens - done) for done in range(0, -self.tens, _FIVES)], np.int64)
         lost_bits = sum(int(divisor.max(initial=1)).bit_length() for divisor in (*divisors, *fives))
-        below = 3 + -(-lost_bits // _BITS)
-        limbs = np.concatenate([np.zeros((below, len(signs)), np.int64), _carried(self.limbs * signs)])
-        inexact = np.zeros(len(signs), bool)
-        for divisor in (*divisors, *fives):
-            inexact |= _divide(limbs, divisor) != 0
-        filled = limbs != 0
-        top = np.maximum(3, len(limbs) - 1 - filled[::-1].argmax(axis=0))
-        a, b, c, d = (np.take_along_axis(limbs, top[None] - back, axis=0)[0] for back in range(4))
-        inexact |= filled.argmax(axis=0) < top - 3
-        # Both halves are exact floats, so their sum is the one rounding. Its last bit stands for all that is below.
-        digits = (a << _BITS | b) * 2.0 ** (2 * _BITS) + (c << _BITS | d | inexact)
-        return digits * signs * filled.any(axis=0), (top - 3 - below) * _BITS + self.twos + self.tens
+        scratch = np.empty(size + 3 + -(-lost_bits // _BITS), np.int64)
+        digits, twos = np.empty(count), np.empty(count, np.int64)
+        round_quotients(self.limbs.ravel(), size, np.array(divisors, np.int64).ravel(), fives, scratch, digits, twos)
+        return digits, twos + self.twos + self.tens
 
     def floats(self, *divisors: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):

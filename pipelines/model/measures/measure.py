@@ -48,19 +48,10 @@ class Division:
 
     @classmethod
     def by(cls, parts: np.ndarray, count: int) -> Division:
+        from pipelines.kernels.by_group import dealt
+
         starts, rows = dealt(parts.astype(np.int32, copy=False), count, np.arange(len(parts)))
         return cls(np.split(rows, starts[1:-1]), len(parts))
-
-
-def dealt(groups: np.ndarray, size: int, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each group starts and the last one ends, and the words in the order of their groups."""
-    from pipelines.kernels.accumulate import count
-    from pipelines.kernels.by_group import deal
-
-    starts, in_order = np.zeros(size + 1, np.int64), np.empty_like(words)
-    count(groups, starts[1:])
-    deal(groups, words, starts.cumsum(out=starts).copy(), in_order)
-    return starts, in_order
 
 
 class State(abc.ABC):

@@ -16,7 +16,7 @@ from pipelines.expressions.rewriting import exact
 from pipelines.limits import DIGITS
 from pipelines.model.measures.extremes import with_gaps
 from pipelines.model.measures.kept_values import Chunk, KeptValues
-from pipelines.model.measures.measure import Division, Groups, Measure, dealt
+from pipelines.model.measures.measure import Division, Groups, Measure
 from pipelines.model.measures.ranking import Lookup, ordered_words
 from pipelines.model.measures.vectors import Vector, are_rounded_together, whole_digits
 
@@ -34,6 +34,8 @@ class Grouped(NamedTuple):
 
     @classmethod
     def of(cls, chunk: Chunk, size: int, words: np.ndarray, lookup: Lookup) -> Grouped:
+        from pipelines.kernels.by_group import dealt
+
         times = np.zeros(0, np.int64) if chunk.times is None else dealt(chunk.groups, size, chunk.times)[1]
         return cls(*dealt(chunk.groups, size, words), times, lookup)
 
@@ -52,12 +54,10 @@ class Grouped(NamedTuple):
 def _counted(chunk: Chunk, size: int) -> Chunk:
     values = chunk.values
     if values.codes is None or isinstance(values.source, pl.Series):
-        found = Grouped.of(chunk, size, *ordered_words(values))
+        words, lookup = ordered_words(values)
     else:  # a book's codes all but tell its values apart
-        found = Grouped.of(
-            chunk, size, values.codes.astype(np.int64), lambda c: Vector(values.source, c.astype(np.int32))
-        )
-    found = found.counted()
+        words, lookup = values.codes.astype(np.int64), lambda codes: Vector(values.source, codes.astype(np.int32))
+    found = Grouped.of(chunk, size, words, lookup).counted()
     return Chunk(found.groups(), found.lookup(found.words.copy()), found.times.copy())
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import ClassVar, NamedTuple, Self
@@ -17,12 +16,12 @@ from pipelines.limits import DIGITS
 from pipelines.model.measures.counts import Gaps, with_room
 from pipelines.model.measures.long_numbers import LongNumbers
 from pipelines.model.measures.measure import Division, Groups, Measure, State
-from pipelines.model.measures.vectors import Vector, joined
+from pipelines.model.measures.vectors import Ragged, Vector, joined
 
 _NO_WORDS = np.zeros(0, np.int64)
+_NO_SHIFTS = np.zeros(0, np.uint8)
 _EXACT_FLOATS = 2**53
 _INFINITE = 2047 - 1075
-_LIMB_BITS = 30
 _SLICE_ROWS = 2**14
 
 
@@ -48,13 +47,14 @@ class Sums(State):
     squared: ClassVar[bool] = False
     kind: Kind = Kind.WHOLE
     words: dict[Unit, np.ndarray] = field(default_factory=dict)
-    # The kernel's table for floats, until it is sealed: `width` lanes for each group, from the unit 2**base.
+    # A kernel's table, until it is sealed: `width` lanes for each group, from the unit 2**base * 10**tens.
     lanes: np.ndarray = field(default_factory=_NO_WORDS.copy)
     base: int = 0
+    tens: int = 0
     width: int = 0
 
-    def update(self, groups: Groups, values: Vector) -> None:
-        series = values.plain()
+    def update(self, groups: Groups, values: Vector | Ragged) -> None:
+        series, shifts = (values.written, values.shifts) if isinstance(values, Ragged) else (values.plain(), _NO_SHIFTS)
         if series.dtype.is_float():
             self.kind = Kind.FLOAT
             self._add_floats(groups, series.to_numpy().view(np.int64))
@@ -62,8 +62,11 @@ class Sums(State):
         if series.dtype == pl.Duration:
             self.kind, series = Kind.DURATION, series.cast(pl.Duration("us")).to_physical()
         self.kind = max(self.kind, Kind.WHOLE if values.places is None else Kind.DECIMAL)
-        for twos, words in (_squares if self.squared else _words)(series):
-            self._add(groups, words, twos, -(values.places or 0) * (1 + self.squared))
+        tens = -(values.places or 0) * (1 + self.squared)
+        if self.squared or len(shifts) or series.dtype == pl.Int128:
+            self._add_wide(groups, series, shifts, tens)
+        else:
+            self._add(groups, series.cast(pl.Int64).to_numpy(), 0, tens)
 
     def merge(self, groups: Groups, other: Self) -> None:
         self.kind = max(self.kind, other.kind)
@@ -120,52 +123,50 @@ class Sums(State):
         if most < -1073 and not (bits << 1).any():
             return
         least, most = (2 * least, 2 * most + 54) if self.squared else (least, most)
-        first, last = least // LANE_BITS, most // LANE_BITS + 3
-        held = self.base // LANE_BITS
-        if not held <= first < last <= held + self.width:
-            if self.width:
-                first, last = min(first, held), max(last, held + self.width)
-            self._empty_lanes(groups.size)
-            self.base, self.width = first * LANE_BITS, last - first
-        self.lanes = with_room(self.lanes, groups.size * self.width)
+        self._make_lanes(groups.size, least // LANE_BITS, most // LANE_BITS + 3, 0)
         add_floats(groups.numbers, bits, self.squared, self.base, self.width, self.lanes)
+
+    def _add_wide(self, groups: Groups, digits: pl.Series, shifts: np.ndarray, tens: int) -> None:
+        from pipelines.kernels.wide import add_wide
+
+        highs, bits = _NO_WORDS, 127
+        if digits.dtype == pl.Int128:
+            highs = (digits // pl.Series([2**64], dtype=pl.Int128)).cast(pl.Int64).to_numpy()
+        lows = digits.cast(pl.Int64, wrap_numerical=True).to_numpy()
+        if not len(highs):
+            largest = max(-int(lows.min(initial=0)), int(lows.max(initial=0))) * 10 ** int(shifts.max(initial=0))
+            bits = min(bits, largest.bit_length())
+        if self.base:  # left by floats
+            self._empty_lanes(groups.size)
+        self._make_lanes(groups.size, 0, 2 + bits * (1 + self.squared) // 64 * 2, tens)
+        add_wide(groups.numbers, lows, highs, shifts, self.squared, self.width, self.lanes)
+
+    def _make_lanes(self, size: int, first: int, last: int, tens: int) -> None:
+        from pipelines.kernels.accumulate import LANE_BITS
+
+        held = self.base // LANE_BITS
+        if tens != self.tens or not held <= first < last <= held + self.width:
+            if self.width and tens == self.tens:
+                first, last = min(first, held), max(last, held + self.width)
+            self._empty_lanes(size)
+            self.base, self.width, self.tens = first * LANE_BITS, last - first, tens
+        self.lanes = with_room(self.lanes, size * self.width)
 
     def _empty_lanes(self, size: int) -> None:
         from pipelines.kernels.accumulate import LANE_BITS
 
-        if self.width:
-            everyone = Groups(np.arange(size, dtype=np.int32), size)
-            table = with_room(self.lanes, size * self.width)[: size * self.width].reshape(size, self.width)
-            for lane, words in enumerate(table.T):
-                self._add(everyone, np.ascontiguousarray(words), self.base + lane * LANE_BITS, 0)
-        self.lanes, self.width = _NO_WORDS, 0
+        table = with_room(self.lanes, size * self.width)[: size * self.width].reshape(size, self.width)
+        for lane, words in enumerate(map(np.ascontiguousarray, table.T)):
+            unit = Unit(self.base + lane * LANE_BITS, self.tens)
+            if unit in self.words:
+                self._add(Groups(np.arange(size, dtype=np.int32), size), words, unit.twos, unit.tens)
+            else:
+                self.words[unit] = words
+        self.lanes, self.base, self.width = _NO_WORDS, 0, 0
 
 
 class Squares(Sums):
     squared = True
-
-
-def _words(digits: pl.Series) -> Iterator[tuple[int, np.ndarray]]:
-    """Whole numbers as the sum of some words * 2**twos."""
-    if digits.dtype == pl.Int128:
-        low = digits.cast(pl.Int64, wrap_numerical=True)
-        yield 64, ((digits - low) // pl.Series([2**64], dtype=pl.Int128)).cast(pl.Int64).to_numpy()
-        digits = low
-    yield 0, digits.cast(pl.Int64).to_numpy()
-
-
-def _squares(digits: pl.Series) -> Iterator[tuple[int, np.ndarray]]:
-    """The same for their squares."""
-    digits = digits if digits.dtype == pl.Int128 else digits.cast(pl.Int64)
-    largest = max(abs(int(end or 0)) for end in (digits.min(), digits.max()))  # type: ignore[arg-type]
-    base, limbs = pl.Series([2**_LIMB_BITS]), []
-    for _ in range(_LIMB_BITS, largest.bit_length(), _LIMB_BITS):
-        limbs.append((digits % base).cast(pl.Int64).to_numpy())
-        digits //= base
-    limbs.append(digits.cast(pl.Int64).to_numpy())
-    for place in range(2 * len(limbs) - 1):
-        terms = [limb * limbs[place - at] for at, limb in enumerate(limbs) if 0 <= place - at < len(limbs)]
-        yield place * _LIMB_BITS, functools.reduce(np.add, terms)
 
 
 def _in_slices(finish: Callable[[slice], pl.Series], size: int) -> pl.Series:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
@@ -62,11 +62,6 @@ class Vector:
             return self.take(np.arange(len(self), dtype=np.uint32))
         return Vector(pl.Series(values.to_numpy().copy()), None, self.places)
 
-    def filter(self, keep: pl.Series) -> Vector:
-        if self.codes is None:
-            return Vector(self.values.filter(keep), None, self.places)
-        return Vector(self.source, pl.Series(self.codes).filter(keep).to_numpy(), self.places)
-
     def detached(self) -> Vector:
         """The same, holding on to no book and little else that it does not use."""
         if self.codes is not None and 2 * len(self.values) <= len(self.codes):
@@ -84,6 +79,14 @@ class Vector:
         else:
             return None
         return None if present.all() else Vector(present, self.codes).plain()
+
+
+class Ragged(NamedTuple):
+    """Decimals for a state that adds up, with the digits written * 10**shifts, which would need two words."""
+
+    written: pl.Series
+    shifts: np.ndarray
+    places: int
 
 
 def size_of(series: pl.Series) -> int:

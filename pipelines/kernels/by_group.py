@@ -9,8 +9,8 @@ import numpy as np
 
 from pipelines.kernels.accumulate import count
 from pipelines.kernels.compiler import INDEXES, INDEXES_OUT, INT, WORDS, WORDS_OUT, inline, kernel
-from pipelines.kernels.interning import mixed
 from pipelines.kernels.intrinsics import bit_length, shift_down, u
+from pipelines.kernels.pairs import mixed
 
 _MOST_PILES = 2**8
 _GREATEST = 2**63 - 1
@@ -67,11 +67,14 @@ def count_repeats(
     free = end = 0
     for group in range(len(starts) - 1):
         start, end, first = end, starts[u(group + 1)], free
-        bits = bit_length(end - start) + 1
+        bits, least, most = bit_length(end - start) + 1, _GREATEST, -_GREATEST
+        for row in range(start, end):
+            least, most = min(least, words[u(row)]), max(most, words[u(row)])
+        are_close = u(most) - u(least) < u(min(len(slots), 16 << bits))  # then each has a slot of its own
         for row in range(start, end):
             word = words[u(row)]
-            slot = shift_down(mixed(word, 0), 64 - bits)
-            while slots[u(slot)] > first and words[u(slots[u(slot)] - 1)] != word:
+            slot = word - least if are_close else shift_down(mixed(word, 0), 64 - bits)
+            while not are_close and slots[u(slot)] > first and words[u(slots[u(slot)] - 1)] != word:
                 slot = (slot + 1) & ((1 << bits) - 1)
             if slots[u(slot)] <= first:
                 words[u(free)], counts[u(free)], slots[u(slot)], free = word, 0, free + 1, free + 1

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
-from pipelines.kernels import interning, json
+from pipelines.kernels import interning, json, pairs
 from pipelines.kernels.cuts import MARGIN
 
 _CACHE_LINE = 64
+_SPARSE_WORDS = 2**18
 
 
-def grown(array: np.ndarray, size: int, keep: int) -> np.ndarray:
-    """`array` with room for `size` items, of which the first `keep` are kept and the rest are 0."""
+def grown(array: np.ndarray, size: int, keep: int, fresh: Callable[..., np.ndarray] = np.empty) -> np.ndarray:
+    """`array` with room for `size` items, of which the first `keep` are kept and the rest are `fresh`."""
     if size <= len(array):
         return array
     size = max(size, 4 * len(array))
-    larger = np.zeros(size + _CACHE_LINE, array.dtype)  # untouched pages cost nothing
+    larger = fresh(size + _CACHE_LINE, array.dtype)  # untouched pages cost nothing
     larger = larger[-larger.ctypes.data % _CACHE_LINE // larger.itemsize :][:size]  # so no row lies on two lines
     larger[:keep] = array[:keep]
     return larger
@@ -34,12 +37,12 @@ class CodeTable:
         capacity = len(self._entries) // 2
         # A sparse table rarely mispredicts a probe, but a large one has to be dense to stay in cache.
         self._slots = np.zeros(max(2 * capacity, min(16 * capacity, 2**18)), np.int32)
-        interning.fill_slots(self._slots, self._entries, self.count)
+        pairs.fill_slots(self._slots, self._entries, self.count)
 
     def code_pairs(self, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
         codes, row = np.empty(len(lows), np.int32), 0
         while True:
-            row, self.count = interning.intern_pairs(lows, highs, row, self._slots, self._entries, self.count, codes)
+            row, self.count = pairs.intern_pairs(lows, highs, row, self._slots, self._entries, self.count, codes)
             if row == len(codes):
                 return codes
             self._make_room()
@@ -49,34 +52,46 @@ class CodeTable:
         return self._entries[0 : 2 * self.count : 2], self._entries[1 : 2 * self.count : 2]
 
 
-class CellTable(CodeTable):
-    """Gives each distinct cell a code. Cell c is store[offsets[c] : offsets[c + 1]]."""
+class CellStore:
+    """Cell c of `count` is store[offsets[c] : offsets[c + 1]]."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.store = np.zeros(0, np.uint8)
-        self.offsets = np.zeros(1, np.int64)
-        self._scratch = interning.new_scratch()
+    count = 0
+    store, offsets = np.zeros(0, np.uint8), np.zeros(1, np.int64)
 
     @property
     def stored_bytes(self) -> int:
         return int(self.offsets[self.count])
 
+    def _make_store(self, more_bytes: int) -> None:
+        self.store = grown(self.store, self.stored_bytes + more_bytes + MARGIN, self.stored_bytes)
+
+
+class CellTable(CellStore):
+    """Gives each distinct cell a code, in order of first appearance."""
+
+    def __init__(self) -> None:
+        self._table, self._room = np.zeros(2**14, np.int64), 2**9
+        self._scratch = interning.new_scratch()
+
     def code_cells(self, text: np.ndarray, cuts: np.ndarray, records: np.ndarray, field: int) -> np.ndarray:
         codes, row = np.empty(len(records), np.int32), 0
-        self.store = grown(self.store, self.stored_bytes + len(text) + MARGIN, self.stored_bytes)
+        self._make_store(len(text))
         while True:
-            self.offsets = grown(self.offsets, len(self._entries) // 2 + 1, self.count + 1)
+            self.offsets = grown(self.offsets, self._room + 1, self.count + 1)
             row, self.count = interning.intern_cells(
-                text, cuts, records, field, row, self._slots, self._entries, self.count,
+                text, cuts, records, field, row, self._table, self.count, self._room,
                 self.store, self.offsets, self._scratch, codes,
             )  # fmt: skip
             if row == len(codes):
                 return codes
-            self._make_room()
+            # A sparse table rarely mispredicts a probe, but a large one has to be dense to spare memory.
+            self._room *= 2
+            if (words := max(4 * self._room, min(32 * self._room, _SPARSE_WORDS))) > len(self._table):
+                interning.move_slots(self._table, larger := np.zeros(words, np.int64))
+                self._table = larger
 
 
-class KeyTable(CellTable):
+class KeyTable(CodeTable, CellStore):
     """The same for the keys of JSON objects, with their quotes. A key has a code for each parent."""
 
     def __init__(self) -> None:
@@ -90,10 +105,10 @@ class KeyTable(CellTable):
     def find_values(self, text: np.ndarray, starts: np.ndarray, ends: np.ndarray, rows: int) -> tuple[np.ndarray, ...]:
         """The spans by output row and record, which are 0 where the key is absent, and each record's fault."""
         spans, faults, record = np.zeros((rows, len(starts), 2), np.int32), np.empty(len(starts), np.uint8), 0
-        self.store = grown(self.store, self.stored_bytes + len(text) + MARGIN, self.stored_bytes)
+        self._make_store(len(text))
         while True:
             self.offsets = grown(self.offsets, len(self._entries) // 2 + 1, self.count + 1)
-            self.rows = grown(self.rows, len(self._entries) // 2, self.count)
+            self.rows = grown(self.rows, len(self._entries) // 2, self.count, np.zeros)
             record, self.count = json.find_values(
                 text, starts, ends, record, self._slots, self._entries, self.count,
                 self.store, self.offsets, self.rows, self._stack, spans.ravel(), faults,

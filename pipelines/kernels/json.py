@@ -23,8 +23,9 @@ from pipelines.kernels.compiler import (
     kernel,
 )
 from pipelines.kernels.cuts import BACKSLASH, CR, LF, QUOTE, SPACE, TAB, starts_with_bom
-from pipelines.kernels.interning import intern_key
-from pipelines.kernels.intrinsics import load_word, lowest_bit, store_word, u, word_of, wrapping_add
+from pipelines.kernels.interning import is_stored, store_cell
+from pipelines.kernels.intrinsics import load_word, lowest_bit, shift_down, store_word, u, word_of, wrapping_add
+from pipelines.kernels.pairs import enter, first_slot, mixed
 
 BLANK, NO_OBJECT, ENDS_EARLY, MALFORMED, BAD_STRING, TRAILING, TOO_DEEP, _NO_ROOM = range(1, 9)
 DEEPEST = 1000
@@ -125,6 +126,34 @@ def _bare_end(text: np.ndarray, at: int) -> int:
 
 
 @inline
+def _key_code(
+    text: np.ndarray,
+    start: int,
+    end: int,
+    parent: int,
+    slots: np.ndarray,
+    entries: np.ndarray,
+    count: int,
+    store: np.ndarray,
+    offsets: np.ndarray,
+) -> tuple[int, int]:
+    """The code of a quoted key within `parent`, and the number of entries. Its words are a hash and the parent."""
+    low = load_word(text, start) & shift_down(-1, 8 * max(0, 8 - (end - start)))
+    for at in range(start + 8, end, 8):
+        low = mixed(low, load_word(text, min(at, end - 8)))
+    high, slot = parent << 32 | end - start, first_slot(slots, low, parent << 32 | end - start)
+    while slots[u(slot)]:
+        code = slots[u(slot)] - 1
+        different = (entries[u(2 * code)] ^ low) | (entries[u(2 * code + 1)] ^ high)
+        if not different and (end - start <= 8 or is_stored(text, start, end - start, store, offsets[u(code)])):
+            return code, count
+        slot = (slot + 1) & (len(slots) - 1)
+    enter(slots, entries, slot, count, low, high)
+    store_cell(text, start, end, store, offsets, count)
+    return count, count + 1
+
+
+@inline
 def _walk(
     text: np.ndarray,
     at: int,
@@ -183,7 +212,7 @@ def _walk(
             if parent >= TOP:
                 if 2 * count == len(entries):
                     return _NO_ROOM, count
-                code, count = intern_key(text, at, stop, parent, slots, entries, count, store, offsets)
+                code, count = _key_code(text, at, stop, parent, slots, entries, count, store, offsets)
             at = _past_blanks(text, stop, end)
             if text[u(at)] != _COLON:
                 return MALFORMED if at < end else ENDS_EARLY, count
@@ -210,7 +239,7 @@ def find_values(
     """Walk the records from `record` on. `rows` has each code's output row, counted from 1, or 0.
 
     spans[row, record] gets the start and end of a value, or of its opening bracket. Stops and returns like
-    `intern_cells`.
+    `intern_pairs`.
     """
     while record < len(starts):
         start, end = starts[u(record)] + 0, ends[u(record)] + 0

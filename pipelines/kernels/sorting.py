@@ -11,7 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pipelines.kernels.compiler import BYTES, INDEXES_OUT, WORDS, WORDS_OUT, apart, inline, kernel
-from pipelines.kernels.intrinsics import bit_length, load_word, prefetch, reversed_bytes, shift_down, u, wrapping_add
+from pipelines.kernels.intrinsics import (
+    bit_length,
+    load_word,
+    lowest_bit,
+    prefetch,
+    reversed_bytes,
+    shift_down,
+    u,
+    wrapping_add,
+)
 
 _FEW_ROWS = 12
 _MOST_BITS = 11
@@ -41,6 +50,16 @@ def _ranked(words: np.ndarray, text: np.ndarray, offsets: np.ndarray) -> Ranks:
     spares = np.empty_like(words), np.empty_like(rows), np.empty(2**_MOST_BITS, np.int32)
     count = sort_runs(words, rows, np.zeros(len(words) + 1, np.int32), *spares, text, offsets, ranks)
     return Ranks(words[:count], rows[:count], ranks)
+
+
+@inline
+def _shared_bytes(text: np.ndarray, offsets: np.ndarray) -> int:
+    """How many of the first eight are the same in all texts."""
+    different, shortest = 0, 8
+    for row in range(len(offsets) - 1):
+        different |= load_word(text, offsets[u(row)]) ^ load_word(text, 0)
+        shortest = min(shortest, offsets[u(row + 1)] - offsets[u(row)])
+    return min(shortest, lowest_bit(different) >> 3)
 
 
 @inline
@@ -113,7 +132,7 @@ def sort_runs(
     Where a run starts, `marks` has 1 more than the bytes of its texts that have been fetched.
     """
     start = count = 0
-    marks[0] = marks[len(words)] = 1
+    marks[0] = marks[len(words)] = 1 + (_shared_bytes(text, offsets) if len(offsets) > 1 else 0)
     while start < len(words):
         end, least, most = start + 1, words[u(start)], words[u(start)]
         while not marks[u(end)]:

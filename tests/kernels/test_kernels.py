@@ -45,26 +45,20 @@ def stored(table, code):
 
 def test_a_large_table_gives_each_cell_one_code():
     chance, table = random.Random(1), CellTable()
-    texts = [f"{n}".rjust(chance.choice([0, 15, 16, 17, 32, 33, 50]), "x") for n in range(300_000)]
+    texts = [f"{n}".rjust(chance.choice([0, 8, 11, 12, 13, 15, 16, 17, 32, 33, 50]), "x") for n in range(300_000)]
     first, again = (table.code_cells(*Cells.of(pl.Series(order))[:4]) for order in (texts, texts[::-1]))
     assert first.tolist() == again[::-1].tolist() == list(range(len(texts)))
     assert [stored(table, code).decode() for code in range(0, len(texts), 97)] == texts[::97]
 
 
 def test_long_cells_with_the_same_hash_stay_apart():
-    # The hash takes in a cell's last word by addition, so one can be found that makes up for another difference.
-    def word(number):
-        return (number % 2**64).to_bytes(8, "little")
-
-    def cell(middle):
-        start = interning._hash(interning._hash(middle, 24), middle)
-        return b"12345678" + word(middle) + word(-start * interning._MIX)
-
-    cells = [cell(1), cell(2)] * 2
+    # A first word that equals the salt makes a product zero, whatever the second is.
+    first = interning._ONE_SALT.to_bytes(8, "little", signed=True)
+    cells = [first + second + b"x" * 16 for second in (b"12345678", b"abcdefgh")] * 2
     text = np.frombuffer(b"\n" + b"\n".join(cells) + bytes(200), np.uint8)
-    assert interning._long_hash(text, 1, 25) == interning._long_hash(text, 26, 50)
+    assert interning._long_hash(text, 1, 33) == interning._long_hash(text, 34, 66)
     table = CellTable()
-    codes = table.code_cells(text, np.arange(0, 101, 25, np.int32), np.arange(4, dtype=np.int32), 0)
+    codes = table.code_cells(text, np.arange(0, 133, 33, np.int32), np.arange(4, dtype=np.int32), 0)
     assert [stored(table, code) for code in codes] == cells
 
 

@@ -15,7 +15,7 @@ def with_room(words: np.ndarray, size: int) -> np.ndarray:
     """The same words, followed by zeros up to at least `size`."""
     from pipelines.kernels.code_table import grown
 
-    return grown(words, size, len(words))
+    return grown(words, size, len(words), np.zeros)
 
 
 def count_into(counts: np.ndarray, numbers: np.ndarray, size: int) -> None:

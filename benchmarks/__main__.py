@@ -2,9 +2,10 @@ import argparse
 import contextlib
 
 import pipelines
-from benchmarks import latency, limits, object_storage, questions, scale, warm, whole_commands
+from benchmarks import features, latency, limits, object_storage, questions, scale, warm, whole_commands
 
 WARM = [questions.csv, questions.parquet, questions.lines, warm.scans, warm.others, warm.untidy, warm.reruns]
+WARM += [features.measures, features.formats, features.sinks]
 COLD = [whole_commands.commands, whole_commands.workers, whole_commands.growth, limits.limits, latency.dags]
 COLD += [scale.scale, object_storage.object_storage]
 PARTS = {part.__name__: part for part in WARM + COLD}

@@ -1,4 +1,4 @@
-"""How kernels are compiled and cached. Each is compiled once for this machine, when its module is first imported."""
+"""How kernels are compiled and cached. Each is compiled once for this machine, and loaded when it is first called."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import contextlib
 import fcntl
 import functools
 import logging
+import os
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -32,16 +34,27 @@ apart: Callable[[Any], Any] = numba.njit(**_OPTIONS)
 
 
 def kernel(*arguments: types.Type, brief: bool = False) -> Callable[[Callable[..., Any]], Any]:
-    """Compile a function for these argument types now, or load it from the cache.
+    """A function that is compiled for these argument types.
 
     A `brief` one keeps the GIL, which would take longer to get back than the call takes.
     """
 
-    def compile_now(function: Callable[..., Any]) -> Any:
-        with _cache(function) as cached:
-            return numba.njit([arguments], nogil=not brief, cache=cached, **_OPTIONS)(function)
+    def wrap(function: Callable[..., Any]) -> Any:
+        @functools.cache
+        def compiled() -> Any:
+            with _cache(function) as cached:
+                return numba.njit([arguments], nogil=not brief, cache=cached, **_OPTIONS)(function)
 
-    return compile_now
+        if not os.path.exists(_receipt(function)):  # so that only the first run waits, whatever it asks
+            compiled()
+        return functools.wraps(function)(lambda *values: compiled()(*values))
+
+    return wrap
+
+
+def _receipt(function: Callable[..., Any]) -> Path:
+    """A file that says that the function has been compiled."""
+    return _folder() / f"{function.__module__}.{function.__name__}"
 
 
 @contextlib.contextmanager
@@ -50,7 +63,7 @@ def _cache(function: Callable[..., Any]) -> Iterator[bool]:
 
     The lock lets one of several cold starts compile while the others wait and load.
     """
-    folder = cache_home() / "kernels" / _build_name()
+    folder, receipt = _folder(), _receipt(function)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = (folder / "lock").open("w")
@@ -61,21 +74,20 @@ def _cache(function: Callable[..., Any]) -> Iterator[bool]:
     config: Any = numba.config
     with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        compiled = folder / f"{function.__module__}.{function.__name__}"
-        if not compiled.exists():
+        if not receipt.exists():
             _say_once("Compiling for this machine. Only the first run waits for this.")
         users_own, config.CACHE_DIR = config.CACHE_DIR, str(folder)
         try:
             yield True
-            compiled.touch()
+            receipt.touch()
         finally:
             config.CACHE_DIR = users_own
 
 
 @functools.cache
-def _build_name() -> str:
+def _folder() -> Path:
     checks = "-checked" if getattr(numba.config, "BOUNDSCHECK", None) else ""
-    return f"{source_digest('kernels/*.py')}-{numba.__version__}{checks}"
+    return cache_home() / "kernels" / f"{source_digest('kernels/*.py', 'limits.py')}-{numba.__version__}{checks}"
 
 
 @functools.cache

@@ -87,7 +87,7 @@ def _append_bits(cuts: np.ndarray, count: int, base: int, word: int, halves: int
 
 
 @inline
-def _live_bits(base: int, end: int) -> int:
+def live_bits(base: int, end: int) -> int:
     return -1 if end - base >= 64 else ~(-1 << (end - base))
 
 
@@ -96,7 +96,7 @@ def lines_in(text: np.ndarray, start: int, end: int) -> int:
     lines = 0
     for base in range(start, end, 64):
         feeds = matches(text, base, (LF,))
-        lines += count_bits((feeds | _lone_returns(text, base, feeds)) & _live_bits(base, end))
+        lines += count_bits((feeds | _lone_returns(text, base, feeds)) & live_bits(base, end))
     return lines
 
 
@@ -115,7 +115,7 @@ def starts_with(text: np.ndarray, at: int, mark: np.ndarray) -> bool:
 
 
 @apart
-def _escaped_bits(text: np.ndarray, base: int, first_is_escaped: int) -> tuple[int, int]:
+def escaped_bits(text: np.ndarray, base: int, first_is_escaped: int) -> tuple[int, int]:
     """The bytes of a word that a backslash escapes, and whether it escapes the first of the next word."""
     escaped, beyond = first_is_escaped, 0
     slashes = matches(text, base, (BACKSLASH,)) & ~escaped
@@ -187,7 +187,7 @@ def find_cuts(
     waiting, flawed = 0, False  # a word's cuts are written a turn later, when the processor has long known them
     for base in range(start, end + 64, 64):
         prefetch(text, base + 1024)
-        live = _live_bits(base, end) if base < end and not flawed else 0
+        live = live_bits(base, end) if base < end and not flawed else 0
         found, quotes = matches(text, base, (LF,)), 0
         if any_matches(text, base, (CR, quote)):
             found |= _lone_returns(text, base, found)
@@ -204,7 +204,7 @@ def find_cuts(
         after_escaped = 0
         if escapes:
             after_escaped = shift_down(escaped, 63)
-            escaped, escapes_next = _escaped_bits(text, base, escapes_next)
+            escaped, escapes_next = escaped_bits(text, base, escapes_next)
             found, quotes, after_escaped = found & ~escaped, quotes & ~escaped, after_escaped | escaped << 1
 
         inside = -1 if opened >= 0 else 0

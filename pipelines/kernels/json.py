@@ -22,16 +22,26 @@ from pipelines.kernels.compiler import (
     inline,
     kernel,
 )
-from pipelines.kernels.cuts import BACKSLASH, CR, LF, QUOTE, SPACE, TAB, starts_with_bom
+from pipelines.kernels.cuts import BACKSLASH, CR, LF, QUOTE, SPACE, TAB, escaped_bits, live_bits, starts_with_bom
 from pipelines.kernels.interning import is_stored, store_cell
-from pipelines.kernels.intrinsics import load_word, lowest_bit, shift_down, store_word, u, word_of, wrapping_add
+from pipelines.kernels.intrinsics import (
+    load_word,
+    lowest_bit,
+    matches,
+    prefetch,
+    shift_down,
+    store_word,
+    u,
+    word_of,
+    wrapping_add,
+)
 from pipelines.kernels.pairs import enter, first_slot, mixed
 
 BLANK, NO_OBJECT, ENDS_EARLY, MALFORMED, BAD_STRING, TRAILING, TOO_DEEP, _NO_ROOM = range(1, 9)
 DEEPEST = 1000
 TOP = -1  # in place of the code of a key's parent
 
-_OPEN, _CLOSE, _OPEN_LIST, _COMMA, _COLON, _MINUS, _PLUS, _POINT, _ZERO, _A, _E, _U = b"{}[,:-+.0aeu"
+_OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST, _COMMA, _COLON, _MINUS, _PLUS, _POINT, _ZERO, _A, _E, _U = b"{}[],:-+.0aeu"
 _TRUE, _FALSE, _NULL, _NAN, _INFINITY = (
     int.from_bytes(word, "little") for word in (b"true", b"false", b"null", b"NaN", b"Infinity")
 )
@@ -278,6 +288,7 @@ def write_cells(
     """
     free = cuts[0] + 1
     for row in range(len(cuts) - 1):
+        prefetch(text, spans[u(min(2 * row + 32, len(spans) - 1))])
         at, end = spans[u(2 * row)] + 0, spans[u(2 * row + 1)] + 0
         word = load_word(text, at)
         is_string = word & 0xFF == QUOTE
@@ -296,3 +307,29 @@ def write_cells(
         for at in range(first, free if mark != _POINT and not is_string else first):
             cells[u(at)] = mark if cells[u(at)] == _POINT else cells[u(at)]
         cells[u(free)], cuts[u(row + 1)], free = LF, free, free + 1
+
+
+@kernel(BYTES, INT, FLAG, INDEXES_OUT)
+def find_ends(text: np.ndarray, end: int, in_array: bool, ends: np.ndarray) -> tuple[int, bool]:
+    """Where each whole record of text[:end] ends, by brackets alone. Gives their count, and whether the array ends."""
+    count = depth = in_string = escapes_next = 0
+    for base in range(0, end, 64):
+        escaped, escapes_next = escaped_bits(text, base, escapes_next)
+        strings = matches(text, base, (QUOTE,)) & ~escaped
+        for shift in (1, 2, 4, 8, 16, 32):  # each quote flips all the bits above it
+            strings ^= strings << shift
+        strings ^= in_string
+        in_string, outside = strings >> 63, ~strings & live_bits(base, end)
+        opens = matches(text, base, (_OPEN, _OPEN_LIST)) & outside
+        closes = matches(text, base, (_CLOSE, _CLOSE_LIST)) & outside
+        commas = matches(text, base, (_COMMA,)) & outside if in_array else 0
+        marks = opens | closes | commas if closes or depth <= 0 else opens
+        while marks:
+            bit = lowest_bit(marks)
+            marks &= wrapping_add(marks, -1)
+            depth += (opens >> bit & 1) - (closes >> bit & 1)
+            ends[u(count)] = base + bit + (not in_array)
+            if in_array and depth < 0:
+                return count + 1, True
+            count += (depth <= 0) & ((commas if in_array else closes) >> bit & 1)
+    return count, False

@@ -253,3 +253,13 @@ def find_records(
             listed_count += 1
         cut = end
     return cut, count, listed_count
+
+
+@kernel(BYTES, BYTES, INDEXES, INDEXES_OUT, brief=True)
+def move_to_ends(text: np.ndarray, kinds: np.ndarray, cuts: np.ndarray, rows: np.ndarray) -> None:
+    """Turn the first cut of each row into its last."""
+    for row in range(len(rows)):
+        end = rows[u(row)] + 1
+        while end < len(cuts) - 1 and not kinds[text[u(cuts[u(end)])]] & ENDS_RECORD:
+            end += 1
+        rows[u(row)] = end

@@ -128,7 +128,7 @@ class _Draft:
             value = term.read(Kind.NUMBER if kind == Kind.DAYS else kind)
             self._times += [name] * (term.kind is None and kind in DATED | TIMED)
         else:
-            is_duration = TIMED.intersection([term.kind, *map(self._columns.sample.shown_kind, term.open)])
+            is_duration = term.kind in TIMED or any(map(self._columns.sample.shows_durations, term.open))
             value = term.read(Kind.DURATION if is_duration else Kind.NUMBER)
         self.measures[name] = measure(self._checked(value))
 

@@ -21,12 +21,13 @@ from pipelines.model.options import Options
 from pipelines.sources.block import Block
 from pipelines.sources.manifest import SourceFile
 from pipelines.sources.storage import Storage
-from pipelines.sql.kinds import Kind
+from pipelines.sql.kinds import TIMED, Kind
 from pipelines.values import likeness
 from pipelines.values.batch import as_series
 from pipelines.values.column_reader import ColumnReader
 
 _FILES, _RECORDS, _VALUES = 32, 10_000, 1000
+_GLANCE_BYTES = 2**14
 _SHOWN = {Kind.NUMBER: Number(), Kind.DURATION: Duration(), Kind.MOMENT: Timestamp()}
 _CLOCK = re.compile(r":|\dT\d")
 _OFFSET = re.compile(r":[\d.]+ ?(Z|UTC|GMT|[-+]\d\d:?(\d\d)?)$")
@@ -94,6 +95,13 @@ class Sample:
                 return Kind.DATE if kind == Kind.MOMENT and not any(map(_CLOCK.search, cells)) else kind
         return None
 
+    def shows_durations(self, heading: str) -> bool:
+        """Where the first lines show no cells, as in Parquet, JSON and logs, it takes the first values."""
+        if (kind := self.shown_kind(heading)) or self._first_cells(heading):
+            return kind in TIMED
+        cells = next(map(list, filter(len, self._values(heading, _GLANCE_BYTES))), [])
+        return bool(cells) and all(likeness.resembles(Duration(), cell, self.options) for cell in cells)
+
     def shows_offsets(self, heading: str) -> bool:
         """Whether its first values are mostly times, some with an offset."""
         if (dtype := self.stored_type(heading)) and dtype != pl.String:
@@ -117,11 +125,12 @@ class Sample:
             return {Kind.of(dtype)}
         return set().union(*map(self._kinds_of, self._values(heading)))
 
-    def _values(self, heading: str) -> Iterator[pl.Series]:
+    def _values(self, heading: str, most_bytes: int | None = None) -> Iterator[pl.Series]:
         """Some distinct values from each of the first batches."""
         records, any_values, name = 0, False, str(self.beside.index(heading))
         for file in self._files[:_FILES]:
-            context = BlockContext(self._text_plan, Block((file,)))
+            stop = most_bytes if file.can_split and file.size > (most_bytes or 0) else None
+            context = BlockContext(self._text_plan, Block((file,), 0, stop))
             with contextlib.suppress(InputError), contextlib.closing(read_block(context)) as batches:  # type: ignore[type-var]
                 for batch in batches:
                     cells = as_series(batch.columns[name]).unique(maintain_order=True).head(_VALUES)

@@ -30,8 +30,8 @@ class Database:
             return cursor.description and cursor.fetchall()
 
 
-@pytest.fixture(scope="module")
-def postgres_server():
+@contextlib.contextmanager
+def running_server():
     binaries = max(glob.glob("/usr/lib/postgresql/*/bin"), default=None) or pytest.skip("PostgreSQL is not installed")
     account = {"user": "postgres", "cwd": "/"} if os.getuid() == 0 else {}  # it refuses to run as root
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -51,6 +51,12 @@ def postgres_server():
             yield Database(port, "postgres")
         finally:
             run("pg_ctl", "stop", "--mode=immediate")
+
+
+@pytest.fixture(scope="module")
+def postgres_server():
+    with running_server() as server:
+        yield server
 
 
 @pytest.fixture

@@ -393,3 +393,11 @@ def test_paths_folders_and_lookups_are_columns(table, folder):
         ("year=2026/b.csv", "north", date(2020, 1, 5)),
     ]
     assert table("path\n/home\n", by=["path", "upper(path)"]).rows() == [("/home", "/HOME", 1)]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet", "a.jsonl", "a.json"])
+def test_durations_in_text_add_up_in_every_format(name, tmp_path):
+    frame = pl.DataFrame({"took": ["0:30:00", "1:15:00"] * 2000})
+    write = {".csv": "write_csv", ".parquet": "write_parquet", ".jsonl": "write_ndjson", ".json": "write_json"}
+    getattr(frame, write[(path := tmp_path / name).suffix])(path)
+    assert pipelines.group(path, sum="took").table.item() == timedelta(hours=3500)

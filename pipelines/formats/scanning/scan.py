@@ -13,7 +13,8 @@ import polars as pl
 from pipelines import limits
 from pipelines.formats.records import Records
 from pipelines.formats.scanning.dialect import LINES, Dialect, byte_kinds
-from pipelines.kernels.cuts import ENDS_RECORD, MARGIN
+from pipelines.kernels.cuts import MARGIN
+from pipelines.kernels.records import move_to_ends
 from pipelines.kernels.spans import copy_spans
 from pipelines.sources.manifest import SourceFile
 from pipelines.values.cells import decoded
@@ -87,8 +88,8 @@ class Scan:
         return texts.str.strip_suffix("\r")
 
     def last_cuts(self, first_cuts: np.ndarray) -> np.ndarray:
-        ends = np.flatnonzero(byte_kinds(self.dialect.splitting)[self.text[self.cuts]] & ENDS_RECORD)
-        return ends[np.searchsorted(ends, first_cuts, side="right")]
+        move_to_ends(self.text, byte_kinds(self.dialect.splitting), self.cuts, rows := first_cuts.astype(np.int32))
+        return rows
 
     def places(self, first_cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The segment and the line number of each row."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
 import shutil
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -151,3 +153,14 @@ class Data:
         style: Any = "non_numeric" if self.quoted else "never"
         form: Any = {"separator": self.separator, "line_terminator": self.line_end}
         return table.write_csv(include_header=header, quote_style=style, **form).encode()
+
+
+@contextlib.contextmanager
+def just_landed(original: Path) -> Iterator[Path]:
+    """A new copy of a file or folder. Every engine is slower on what the page cache has had to fetch again."""
+    with tempfile.TemporaryDirectory(dir=HOME) as folder:
+        for path in original.iterdir() if original.is_dir() else [original]:
+            with path.open("rb") as old, Path(folder, path.name).open("wb") as new:
+                shutil.copyfileobj(old, new, 2**24)
+        os.sync()
+        yield Path(folder) if original.is_dir() else Path(folder, original.name)

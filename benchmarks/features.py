@@ -27,7 +27,7 @@ from pipelines.model.options import flag
 
 Writer = Callable[[pl.DataFrame, Path], object]
 ROWS, FEW_ROWS = int(4_000_000 * SCALE), 1000
-_SHEET_SHARE = 5  # a sheet holds only a million rows
+_SHEET_SHARE = 4  # a sheet holds only a million rows
 _MEASURES = ("sum", "mean", "stdev", "min", "median", "distinct")
 _TYPES = {
     "whole": _MEASURES,
@@ -150,10 +150,12 @@ class Feature:
         return _file(f"orders.{self.ending}", rows, lambda: _narrow(rows), _WRITERS[self.ending])
 
     def all_options(self) -> dict[str, Any]:
-        if self.by != "region":
-            return self.options
-        shops = pl.DataFrame({"shop": words(1000), "region": words(10).gather(np.arange(1000) % 10)})
-        return {"lookup": f"{_file('shops.csv', 1000, lambda: shops, pl.DataFrame.write_csv)} ON shop"}
+        return {"lookup": f"{shops_file()} ON shop"} if self.by == "region" else self.options
+
+
+def shops_file() -> Path:
+    shops = pl.DataFrame({"shop": words(1000), "region": words(10).gather(np.arange(1000) % 10)})
+    return _file("shops.csv", 1000, lambda: shops, pl.DataFrame.write_csv)
 
 
 READING = [
@@ -168,7 +170,7 @@ READING = [
     Feature("JSON Lines", "jsonl"),
     Feature("a JSON array", "json"),
     Feature("a log", "log", {"pattern": r"\[(?P<shop>\w+)\] sold \d+ for (?P<decimal>\S+)"}),
-    Feature("a workbook (a fifth of the rows)", "xlsx"),
+    Feature("a workbook (a quarter of the rows)", "xlsx"),
 ]
 _SINKS = {"a folder with a report": "out", **{f"a .{e} file": f"out.{e}" for e in ("csv", "parquet", "jsonl", "xlsx")}}
 
@@ -197,7 +199,8 @@ def measures() -> None:
 
 def _row(name: str, files: list[Path], by: str, options: dict[str, Any]) -> None:
     large, small = files
-    warm = _seconds(lambda: pipelines.group(large, by=by, sum="decimal", cache=False, **options))
+    ask = functools.partial(pipelines.group, large, by=by, sum="decimal", cache=False, **options)
+    warm = "" if large.suffix == ".xlsx" else _seconds(ask)  # a process remembers its last sheet
     flags = [word for option, value in options.items() for word in (flag(option), value)]
     command = [Path(sys.executable).with_name("tallyflow"), "group", "--by", by, "--sum", "decimal", "--no-cache"]
     (took, peak), (small_took, _) = (cold([*command, path, *flags], 1) for path in (large, small))

@@ -14,13 +14,18 @@ from tests.airflow.stack import FINISHED, Stack, make_workspace, part, running, 
 
 TRIGGER_TARGET, DROP_TARGET = 5, 30
 _REPEATS = 5
+_ORDERS_JOB = """
+from pipelines import Job, Number, Sum, Text
+
+job = Job(name="by_{0}", columns={{"{0}": Text(), "decimal": Number()}}, key="{0}", measures={{"sum": Sum("decimal")}})
+"""
 
 
-def time_dag_run(stack: Stack, job: str, folder: Path) -> float:
+def time_dag_run(stack: Stack, job: str, folder: Path, **form: object) -> float:
     """Seconds from a trigger to the run's success, with no cache. `folder` must lie in the stack's data_roots."""
     _wait_until_idle(stack)
     began = time.time()
-    run = stack.airflow.succeeded(job, input=[str(folder)], cache=False)
+    run = stack.airflow.succeeded(job, input=[str(folder)], cache=False, **form)
     return datetime.fromisoformat(run["end_date"]).timestamp() - began
 
 
@@ -46,8 +51,20 @@ def _show(what: str, seconds: list[float], target: int) -> None:
     print(f"{what}: median {statistics.median(seconds):.1f} s ({spread}); target {target} s", flush=True)
 
 
+def _time_formats(stack: Stack) -> None:
+    header("Input", "DAG run", f"On {features.FEW_ROWS:,} rows")
+    (folder := stack.root / "include/data/orders").mkdir()
+    for feature in features.READING:
+        form = feature.all_options()
+        if "lookup" in form:
+            form = {"lookup": f"{shutil.copy(features.shops_file(), folder)} ON shop"}
+        files = (Path(shutil.copy(feature.file(rows), folder)) for rows in (features.ROWS, features.FEW_ROWS))
+        row(feature.name, *(time_dag_run(stack, f"by_{feature.by}", file, **form) for file in files))
+
+
 def dags() -> None:
-    with tempfile.TemporaryDirectory() as folder, running(make_workspace(Path(folder))) as stack:
+    jobs = {f"jobs/by_{key}.py": _ORDERS_JOB.format(key) for key in ("shop", "region")}
+    with tempfile.TemporaryDirectory() as folder, running(make_workspace(Path(folder), files=jobs)) as stack:
         until(stack.airflow.dags)
         stack.airflow.nth_run("average", 1)  # the samples' own arrival warms the system
         samples = stack.root / "include/data/average"
@@ -58,3 +75,4 @@ def dags() -> None:
             seconds = statistics.median(time_dag_run(stack, str(work.job), large) for _ in range(3))
             print(f"{work.job} on {work.data.megabytes:g} MB: {seconds:.1f} s", flush=True)
             shutil.rmtree(large)
+        _time_formats(stack)

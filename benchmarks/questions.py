@@ -10,7 +10,7 @@ import functools
 import os
 import re
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -21,6 +21,7 @@ import polars as pl
 
 import pipelines
 from benchmarks import tables
+from benchmarks.data import just_landed
 from benchmarks.tables import Table
 from benchmarks.timing import check_equal, header, race, row
 from pipelines import Count, Job, Max, Mean, Min, Number, Sum, Text, Whole
@@ -189,24 +190,24 @@ def _in_order(ours: pl.DataFrame, theirs: pl.DataFrame, keys: int) -> pl.DataFra
     return alike.sort(alike.columns[:keys])
 
 
+def _race(question: Question, path: Path) -> list[float]:
+    asks = question.ask_tallyflow, question.ask_polars, question.ask_duckdb
+    ours = question.ask_tallyflow(path)
+    for theirs in (ask(path) for ask in asks[1:]):
+        check_equal(_in_order(ours, theirs, len(question.by)), theirs)
+    del ours, theirs
+    return list(race({ask.__name__: functools.partial(ask, path) for ask in asks}).values())
+
+
 def _ask_all(questions: Sequence[Question], ending: str) -> None:
     header(f"Question ({ending})", "MB", "Tallyflow", "Polars", "DuckDB", "Lead")
     leads = []
     for question in (question for question in questions if question.name.startswith(_ONLY)):
-        path = question.table.file(ending)
-        engines: dict[str, Callable[[], pl.DataFrame]] = {
-            ask.__name__: functools.partial(ask, path)
-            for ask in (question.ask_tallyflow, question.ask_polars, question.ask_duckdb)
-        }
-        ours, *answers = (ask() for ask in engines.values())
-        for theirs in answers:
-            check_equal(_in_order(ours, theirs, len(question.by)), theirs)
-        del ours, answers, theirs
-        own, *peers = race(engines).values()
+        with just_landed(question.table.file(ending)) as path:
+            own, *peers = _race(question, path)
+            megabytes = round(path.stat().st_size / 10**6)
         leads.append(min(peers) / own)
-        row(
-            question.name, round(path.stat().st_size / 10**6), *(f"{s:.3f}" for s in (own, *peers)), f"{leads[-1]:.2f}x"
-        )
+        row(question.name, megabytes, *(f"{seconds:.3f}" for seconds in (own, *peers)), f"{leads[-1]:.2f}x")
     if leads:
         print(f"\nGeometric mean {statistics.geometric_mean(leads):.2f}x, least {min(leads):.2f}x")
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import shutil
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,23 +24,11 @@ def _read_bytes(folder: Path) -> None:
                 pass
 
 
-@contextlib.contextmanager
-def _just_landed(source: data.Data) -> Iterator[Path]:
-    """A new copy. Polars is up to a third slower on files that the page cache has had to fetch again."""
-    original = source.folder()
-    with tempfile.TemporaryDirectory(dir=data.HOME) as folder:
-        for path in original.iterdir():
-            with path.open("rb") as old, Path(folder, path.name).open("wb") as new:
-                shutil.copyfileobj(old, new, 2**24)
-        os.sync()
-        yield Path(folder)
-
-
 def _beside_peers(works: list[Workload]) -> dict[str, dict[str, float]]:
     header("Work", "MB", "Tallyflow", "Polars", "DuckDB", "Dask bag", "`read()` alone", "Lead over the first peer")
     results, leads = {}, []
     for work in works:
-        with _just_landed(work.data) as folder:
+        with data.just_landed(work.data.folder()) as folder:
             ours = work.ours(folder)
             for peer in work.peers.values():
                 check_equal(ours, peer(folder))

@@ -24,7 +24,8 @@ def commands() -> None:
     print(f"\nThe sample: {seconds['sample']:.2f} s, {seconds['sample'] / seconds['imports']:.2f}x the three imports")
     header("Job", "Whole command", "Peak MB", "Polars' peak MB")
     for number, work in enumerate(JOBS):
-        took, peak = cold_run(work.job, work.data.folder())
+        with data.just_landed(work.data.folder()) as folder:
+            took, peak = cold_run(work.job, folder)
         peer = f"from benchmarks.workloads import JOBS; w = JOBS[{number}]; w.peers['Polars'](w.data.folder())"
         row(work.data.name, took, round(peak), round(cold([sys.executable, "-c", peer], 1)[1]))
 
@@ -35,7 +36,8 @@ def workers() -> None:
     with Client(n_workers=1, **settings) as one, Client(n_workers=2, **settings) as two:
         for work in JOBS:
             placed = (replace(work, options={"scheduler": client.scheduler.address}) for client in (one, two))
-            seconds = race({str(n): functools.partial(w.ours, work.data.folder()) for n, w in enumerate(placed, 1)})
+            with data.just_landed(work.data.folder()) as folder:
+                seconds = race({str(n): functools.partial(w.ours, folder) for n, w in enumerate(placed, 1)})
             row(work.data.name, seconds["1"], seconds["2"], f"{seconds['1'] / seconds['2']:.2f}x")
 
 

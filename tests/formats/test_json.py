@@ -1,6 +1,6 @@
 import gzip
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import date
 from decimal import Decimal as D
 from pathlib import Path
@@ -9,7 +9,7 @@ from random import Random
 import pytest
 
 from pipelines import Count, Date, Job, Number, Sum, Text
-from pipelines.formats.json import documents, reader
+from pipelines.formats.json import documents, fields, reader
 
 COSTS = Job(
     name="costs",
@@ -31,9 +31,9 @@ FORMS = {
 def events(random, count):
     for _ in range(count):
         user = random.choice([None, "guest", [], *[{"plan": random.choice(PLANS), "age": {"years": 3}}] * 9])
-        fields = [("user", user), ("cost", random.choice([None, random.randrange(-999, 999) / 8, "2.5"]))]
-        fields += [("items", [{"cost": 1000}, {"plan": random.choice(PLANS)}]), (f"k{random.randrange(30)}", 1)]
-        yield dict(random.sample(fields, random.choice([2, 4, 4, 4])))
+        pairs = [("user", user), ("cost", random.choice([None, random.randrange(-999, 999) / 8, "2.5"]))]
+        pairs += [("items", [{"cost": 1000}, {"plan": random.choice(PLANS)}]), (f"k{random.randrange(30)}", 1)]
+        yield dict(random.sample(pairs, random.choice([2, 4, 4, 4])))
 
 
 @pytest.fixture
@@ -81,9 +81,10 @@ def test_a_spelling_that_comes_late_is_read_and_the_exact_one_goes_first(compute
     assert compute(COSTS, early + late, block_size=block_size).table.rows() == [("a", 300, 300), ("b", 2, 2)]
 
 
-def test_keys_that_never_repeat(compute):
-    lines = "".join(f'{{"id{n}": 0, "user": {{"plan": "a", "id{n}": 0}}, "cost": 1}}\n' for n in range(3000))
-    assert compute(COSTS, lines).table.rows() == [("a", 3000, 3000)]
+def test_keys_that_never_repeat(compute, small_batches, monkeypatch):
+    monkeypatch.setattr(fields, "_MOST_KEYS", 5000)
+    lines = "".join(f'{{"id{n}": 0, "user": {{"plan": "a", "id{n}": 0}}, "cost": 1}}\n' for n in range(6000))
+    assert compute(COSTS, lines + '{"User": {"Plan": "a"}, "COST": 1}').table.rows() == [("a", 6001, 6001)]
 
 
 BAD = {
@@ -181,3 +182,35 @@ def test_each_file_proves_its_own_order_of_day_and_month(compute, form):
     days = {"a": ["01/03/2026", "14/03/2026"], "b": ["03/01/2026", "03/14/2026"]}
     files = {f"{name}/{form}": FORMS[form]([{"day": day} for day in some]) for name, some in days.items()}
     assert compute(job, files).table.rows() == [(date(2026, 3, 1), 2), (date(2026, 3, 14), 2)]
+
+
+def test_a_damaged_record_is_judged_as_pythons_json_judges_it(compute):
+    chance, lines = Random(0), []
+    values = ["-0.5e+3", "10", "true", "null", "[]", "{}", '"a\\u00e9\\ud83d\\ude00\\n\\/"', '[1, {"v": 2}, "]"]']
+    while len(lines) < 6000:
+        plan, other = chance.choice(values[:3] + values[6:7]), chance.choice(values)
+        line = list(f'{{"a long key": {other},"user" :{{"v": {other}, "plan": {plan}}} }}')
+        for _ in range(chance.randrange(3)):
+            at = chance.randrange(1, len(line))
+            line[at : at + chance.randrange(2)] = chance.choice(["", *'{}[]",:\\ -.0eux\t'])
+        if all(key in "".join(line) for key in ('"user"', '"plan"')):  # other spellings would match too
+            lines.append("".join(line))
+    good, plans = set(), []
+    for number, line in enumerate(lines, 2):
+        try:
+            user = json.loads(line, parse_float=str, parse_int=str).get("user")
+            plan = user.get("plan") if isinstance(user, dict) else None
+            plans.append({None: "", True: "true"}.get(plan, plan).encode().decode().strip())
+            good.add(number)
+        except (ValueError, TypeError):  # also a plan that is no value, or has half a character
+            pass
+    job = Job(name="plans", columns={"user.plan": Text()}, key="user.plan", measures={"records": Count()})
+    result = compute(job, {"a.jsonl": "\n".join(["{}", *lines])}, max_rejects=len(lines))
+    assert 2000 < len(good) < 5000
+    assert set(result.rejects["line"]) == set(range(2, 2 + len(lines))) - good
+    assert dict(result.table.rows()) == Counter(["", *plans])
+
+
+def test_of_a_key_that_stands_twice_the_last_counts(compute):
+    lines = '{"user": {"plan": "a"}, "cost": 1, "user": {}, "\\u0063ost": 2}\n{"user": 1, "user": {"plan": "b"}}\n'
+    assert compute(COSTS, lines).table.rows() == [("", 1, 2), ("b", 1, None)]

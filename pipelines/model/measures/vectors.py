@@ -64,7 +64,7 @@ class Vector:
 
     def detached(self) -> Vector:
         """The same, holding on to no book and little else that it does not use."""
-        if self.codes is not None and 2 * len(self.values) <= len(self.codes):
+        if self.codes is not None and 5 * len(self.values) <= 4 * len(self.codes):
             return Vector(self.values, self.codes, self.places)
         values = self.plain()
         return Vector(values + "" if values.dtype == pl.String else values, None, self.places)

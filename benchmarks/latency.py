@@ -9,6 +9,8 @@ import time
 from datetime import datetime
 from pathlib import Path
 
+from benchmarks import features
+from benchmarks.timing import header, row
 from benchmarks.workloads import JOBS
 from tests.airflow.stack import FINISHED, Stack, make_workspace, part, running, until
 

@@ -7,4 +7,3 @@ REJECTS = 1_000_000
 REJECT_CHARACTERS = 1_000
 LOOKUP_BYTES = 64 * 2**20
 LOOKUP_ROWS = 1_000_000
-LIMB_BITS = 26  # of longer numbers: two limbs fit a float, and one after a remainder below 2**37 fits a word

@@ -17,7 +17,7 @@ from pipelines.model.measures.counts import Gaps, count_into, with_room
 from pipelines.model.measures.measure import Division, Groups, State
 from pipelines.model.measures.occurrences import Distinct
 from pipelines.model.measures.sums import Sums
-from pipelines.model.measures.vectors import Ragged, Vector, loses_digits
+from pipelines.model.measures.vectors import Ragged, Vector, loses_digits, present
 from pipelines.values.batch import Batch, DecimalColumn, DictionaryColumn, ScientificColumn, Values, as_series, narrowed
 from pipelines.values.evaluation import Evaluator, expression_failure
 
@@ -146,11 +146,10 @@ def _as_key(key: Vector) -> Vector:
 
 def _update(states: list[State], groups: Groups, values: Values | None, admitted: pl.Series | None) -> None:
     """Give some states the values that are present and admitted."""
-    if isinstance(values, DictionaryColumn) and any(state.adds_up for state in states):
-        values = values.series()
-    # Coded ones are sifted later, all at once.
-    if values is not None and not isinstance(values, DictionaryColumn) and (present := _present(values)) is not None:
-        admitted = present if admitted is None else admitted & present
+    if isinstance(values, DictionaryColumn) and any(isinstance(state, Gaps | Sums) for state in states):
+        values = values.series()  # other states sift coded values later, all at once
+    if (held := _held(values)) is not None and (known := present(held)) is not None:
+        admitted = known if admitted is None else admitted & known
     if admitted is not None and not admitted.all():
         groups, values = _admitted(groups, admitted), None if values is None else values.filter(admitted)
     vector = functools.cache(lambda: _NO_VALUES if values is None else _vector(values))
@@ -158,19 +157,23 @@ def _update(states: list[State], groups: Groups, values: Values | None, admitted
         if isinstance(state, Gaps):
             state.update(groups, _NO_VALUES)
         elif isinstance(state, Sums) and isinstance(values, ScientificColumn):
-            for exponent, rows, digits in values.parts():
-                state.update(Groups(groups.numbers.take(rows), groups.size), Vector(digits, None, -exponent))
-        elif isinstance(state, Sums) and isinstance(values, DecimalColumn) and values.shifts is not None:
-            state.update(groups, Ragged(values.written, values.shifts, values.places or 0))
+            for rows, part in values.parts():
+                state.update(Groups(groups.numbers.take(rows), groups.size), _addends(part))
+        elif isinstance(state, Sums) and isinstance(values, DecimalColumn):
+            state.update(groups, _addends(values))
         else:
             state.update(groups, vector())
 
 
-def _present(values: Values) -> pl.Series | None:
+def _addends(values: DecimalColumn) -> Vector | Ragged:
+    return _vector(values) if values.shifts is None else Ragged(values.written, values.shifts, values.places or 0)
+
+
+def _held(values: Values | None) -> pl.Series | None:
+    """The array that shows which values are missing, unless they are coded."""
     if isinstance(values, DecimalColumn | ScientificColumn):
-        return Vector(values.written if isinstance(values, DecimalColumn) else values.digits).present()
-    series = as_series(values)
-    return Vector(series.cast(pl.String) if series.dtype in (pl.Categorical, pl.Enum) else series).present()
+        return values.written if isinstance(values, DecimalColumn) else values.digits
+    return None if values is None or isinstance(values, DictionaryColumn) else as_series(values)
 
 
 def _admitted(groups: Groups, admitted: pl.Series) -> Groups:

@@ -7,12 +7,12 @@ import polars as pl
 
 from pipelines.aggregate.partial import Partial, Piece, slots_of
 from pipelines.errors import TallyflowError, UsageError
-from pipelines.expressions.decimals import scale_of
+from pipelines.expressions.decimals import magnitude, scale_of
 from pipelines.expressions.rewriting import exact
 from pipelines.limits import DIGITS
 from pipelines.model.job import Job
 from pipelines.model.measures.vectors import Vector
-from pipelines.values.batch import DecimalColumn, magnitude, narrowed
+from pipelines.values.batch import DecimalColumn, narrowed
 from pipelines.values.evaluation import evaluated, expression_failure
 
 # `finish` is plain Polars, which rounds a Decimal product or quotient to its inputs' places.

@@ -7,11 +7,11 @@ from typing import Any, Protocol
 import numpy as np
 import polars as pl
 
+from pipelines.expressions.decimals import of_words, words_of
 from pipelines.kernels.code_table import CodeTable
 from pipelines.model.measures.vectors import Vector, stacked_keys
 
 _NULL_WORD = -(2**63)  # as a high word, it is beyond any 38 digits
-_WORD = pl.Series([2**64], dtype=pl.Int128)
 # Up to this many groups, each possible one has a number, and none is looked up.
 _DIRECT_GROUPS = 2**18
 _TRIAL_RECORDS, _FEW_REPEATS = 2**15, 2**6
@@ -125,20 +125,19 @@ class _WordCoder(_PlainCoder):
             return None
         words = key.values.to_physical()
         words = (words.reinterpret(dtype=pl.Int64) if words.dtype.is_float() else words).fill_null(strategy="zero")
-        lows = words.cast(pl.Int64, wrap_numerical=True)
         if words.dtype == pl.Int128:
-            highs = ((words - lows) // _WORD).cast(pl.Int64).to_numpy()
+            lows, highs = words_of(words)
         else:
-            highs = np.zeros(len(lows), np.int64)
+            lows, highs = words.cast(pl.Int64).to_numpy(), np.zeros(len(words), np.int64)
         if key.values.has_nulls():
             highs = np.where(key.values.is_null().to_numpy(), _NULL_WORD, highs)
-        return self._table.code_pairs(lows.to_numpy(), highs)
+        return self._table.code_pairs(lows, highs)
 
     def decode(self, codes: np.ndarray) -> Vector:
         lows, highs = (words.take(codes) for words in self._table.pairs())
         is_null, words = highs == _NULL_WORD, pl.Series(lows.view(np.float64) if self._dtype.is_float() else lows)
         if self._dtype == pl.Int128:
-            words = pl.Series(np.where(is_null, 0, highs)).cast(pl.Int128) * _WORD + words
+            words = of_words(lows, np.where(is_null, 0, highs))
         return self._typed(words, is_null)
 
 

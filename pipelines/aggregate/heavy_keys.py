@@ -16,12 +16,12 @@ import numpy as np
 import polars as pl
 
 from pipelines.aggregate.buckets import Buckets
-from pipelines.aggregate.partial import Partial, Piece, numbered, slots_of
+from pipelines.aggregate.partial import Partial, Piece, slots_of
 from pipelines.aggregate.ranges import Sample, weighed
 from pipelines.model.job import Job
 from pipelines.model.measures.kept_values import Chunk
 from pipelines.model.measures.occurrences import Occurrences, Quantile
-from pipelines.model.measures.ranking import ranked
+from pipelines.model.measures.ranking import ranked, ranked_together
 from pipelines.model.measures.vectors import Vector, joined, stacked
 
 # Keys, each as a list of one value for each key column.
@@ -107,7 +107,7 @@ def _owned(piece: Piece, slot: int, heavy: Heavy) -> tuple[Chunk, np.ndarray]:
     state = piece.states[slot]
     assert isinstance(state, Occurrences)
     rankings = (ranked(stacked(pair)) for pair in zip(_columns(heavy), piece.keys, strict=True))
-    numbers, size, _ = numbered(rankings, len(heavy) + len(piece.records))
+    numbers, size, _ = ranked_together(rankings, len(heavy) + len(piece.records))
     owners = np.full(size, -1, np.int32)
     owners[numbers[: len(heavy)]] = np.arange(len(heavy))
     chunk = state.gathered()

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from pipelines.kernels.accumulate import add
-from pipelines.kernels.sorting import rank_words
+from pipelines.kernels import by_group, sorting  # noqa: F401  so that the first run compiles them, whatever it asks
 from pipelines.model.job import Job
+from pipelines.model.measures.counts import add_counts
 from pipelines.model.measures.measure import Division, Groups, State
-from pipelines.model.measures.ranking import Lookup, Ranking, ranked
+from pipelines.model.measures.ranking import ranked, ranked_together
 from pipelines.model.measures.vectors import Vector, stacked_keys
 
 _MOST_PIECES = 16
@@ -64,12 +63,12 @@ class Partial:
         if not self.pieces:
             return self
         columns = zip(*(piece.keys for piece in self.pieces), strict=True)
-        numbers, size, keys = numbered((ranked(stacked_keys(column)) for column in columns), self.rows)
-        done, unused = 0, np.zeros(0, np.int64)
+        numbers, size, keys = ranked_together((ranked(stacked_keys(column)) for column in columns), self.rows)
+        done = 0
         records, states = np.zeros(size, np.int64), [type(state)() for state in self.pieces[0].states]
         for piece in self.pieces:
             groups, done = Groups(numbers[done : done + len(piece.records)], size), done + len(piece.records)
-            add(groups.numbers, piece.records, records, unused, unused)  # a count never carries
+            add_counts(records, groups.numbers, piece.records)
             for state, other in zip(states, piece.states, strict=True):
                 state.merge(groups, other)
         for state in states:
@@ -84,37 +83,3 @@ class Partial:
 def merge(left: Partial, right: Partial) -> Partial:
     """Neither is changed. Pieces only pile up, so that each row is regrouped once, when the pile is compacted."""
     return Partial([*left.pieces, *right.pieces])
-
-
-def numbered(columns: Iterable[Ranking], rows: int) -> tuple[np.ndarray, int, list[Vector]]:
-    """Number the combinations of some ranks in their order. Gives each row's number, their count, and their keys."""
-    # The ranks are the digits of one number. Where that would overflow, it is first replaced by its own rank.
-    combined, most = np.zeros(rows, np.int64), 1
-    digits: list[tuple[int, Lookup, np.ndarray | None]] = []
-    for ranks, size, lookup in columns:
-        replaced = None
-        if most * size >= 2**63:
-            numbers, replaced = _dense(combined, most)
-            combined, most = numbers.astype(np.int64), len(replaced)
-        combined *= size
-        combined += ranks
-        most *= size
-        digits.append((size, lookup, replaced))
-    numbers, different = _dense(combined, most)
-    keys = []
-    for size, lookup, replaced in reversed(digits):
-        above = different // size
-        different -= above * size
-        keys.append(lookup(different))
-        different = above if replaced is None else replaced.take(above)
-    return numbers, len(different), keys[::-1]
-
-
-def _dense(words: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each one's place among the different words below `most`, and those."""
-    if most > 2 * len(words):
-        found = rank_words(words)
-        return found.ranks, found.words
-    is_used = np.zeros(most, bool)
-    is_used[words] = True
-    return (is_used.cumsum(dtype=np.int32) - 1).take(words), np.flatnonzero(is_used)

@@ -32,7 +32,7 @@ def run_reducer(partial: Partial, reducer: Callable[[Any, Any], Any]) -> list[Pa
         found = occurrences.grouped(len(piece.records)).counted()
         groups = found.groups()
         order = np.lexsort([found.words, groups])  # so that the blocks have no say in it
-        pickles = found.lookup(found.words[order]).plain()
+        pickles = found.decode(found.words[order]).plain()
         counted = zip(groups.tolist(), pickles, found.times[order].tolist(), strict=True)
         for key, (_, rows) in zip(piece.keys[0].plain(), itertools.groupby(counted, itemgetter(0)), strict=True):
             values = itertools.chain.from_iterable(loaded_values(value, times) for _, value, times in rows)

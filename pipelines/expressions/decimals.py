@@ -4,15 +4,33 @@ from __future__ import annotations
 
 import functools
 from decimal import Decimal
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from pipelines.expressions.trees import from_tree, tree
 from pipelines.limits import DIGITS
 
+_WORD = pl.Series([2**64], dtype=pl.Int128)
+
 
 def scale_of(dtype: pl.DataType) -> int:
     return dtype.scale if isinstance(dtype, pl.Decimal) else 0
+
+
+def magnitude(digits: pl.Series) -> int:
+    ends: list[Any] = [digits.min(), digits.max()]
+    return max(abs(end or 0) for end in ends)
+
+
+def words_of(digits: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    """The low and the high words of some Int128."""
+    return digits.cast(pl.Int64, wrap_numerical=True).to_numpy(), (digits // _WORD).cast(pl.Int64).to_numpy()
+
+
+def of_words(lows: np.ndarray, highs: np.ndarray) -> pl.Series:
+    return pl.Series(highs).cast(pl.Int128) * _WORD + pl.Series(lows.view(np.uint64)).cast(pl.Int128)
 
 
 def times(left: pl.Expr, right: pl.Expr) -> pl.Expr:

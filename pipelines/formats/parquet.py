@@ -147,6 +147,7 @@ class _Table:
             path: sample.column(at).total_uncompressed_size for at, path in enumerate(self._paths) if path in names
         }
         coded = [name for name in sizes.keys() & self._top if _CODED_ROWS <= rows > sizes[name] / _CODED_BYTES]
+        coded = [name for name in coded if not self._has_deltas(groups, name)]
         batch_rows = max(1, min(_BATCH_ROWS, _BATCH_BYTES * rows // max(1, sum(sizes.values()))))
         with damage(self._file, "Parquet"):
             reader = self._reader(metadata=self.metadata, read_dictionary=coded)
@@ -156,6 +157,11 @@ class _Table:
                 if (chunk := next(chunks, None)) is None:
                     return
             yield from [chunk] if names <= self._top else _flattened(chunk).to_batches()
+
+    def _has_deltas(self, groups: list[int], name: str) -> bool:
+        """pyarrow cannot give such a column as codes."""
+        chunks = (self.metadata.row_group(group).column(self._paths.index(name)) for group in groups)
+        return any(encoding.startswith("DELTA") for chunk in chunks for encoding in chunk.encodings)
 
     def _reader(self, **options: Any) -> Any:
         import pyarrow.parquet

@@ -64,7 +64,7 @@ class Pattern(TextFormat):
             is_record &= ~lines.str.starts_with(options.comment)
         headings = headings_of(scan.segments[0].file, self._names, context)
         groups = lines.filter(is_record).str.extract_groups(self._capturing(set(headings.values()))).struct.unnest()
-        converted, mark = {}, {"point": ".", "comma": ",", None: None}[options.decimal]
+        converted, mark = {}, options.decimal_mark
         for name, heading in headings.items():
             cells = groups[heading]
             if not valid.all():  # a NUL makes a cell bad, with a word on --encoding

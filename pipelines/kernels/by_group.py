@@ -42,20 +42,6 @@ def deal(
             to_groups[u(at)] = group
 
 
-@kernel(INDEXES, INDEXES, INDEXES_OUT)
-def look_up(table: np.ndarray, codes: np.ndarray, found: np.ndarray) -> None:
-    for row in range(len(codes)):
-        found[u(row)] = table[u(codes[u(row)])]
-
-
-def recoded(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """table[codes] for 32-bit arrays, which NumPy would first widen."""
-    if len(codes) and codes.view(np.uint32).max() >= len(table):
-        raise IndexError("a code is beyond its dictionary")
-    look_up(table, codes, found := np.empty(len(codes), np.int32))
-    return found
-
-
 @kernel(WORDS_OUT, WORDS, WORDS_OUT, INDEXES_OUT, WORDS_OUT)
 def count_repeats(
     words: np.ndarray, times: np.ndarray, starts: np.ndarray, slots: np.ndarray, counts: np.ndarray

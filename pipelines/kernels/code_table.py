@@ -2,26 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from pipelines.kernels import interning, json, pairs
+from pipelines.kernels.arrays import grown
 from pipelines.kernels.cuts import MARGIN
 
-_CACHE_LINE = 64
 _SPARSE_WORDS = 2**18
-
-
-def grown(array: np.ndarray, size: int, keep: int, fresh: Callable[..., np.ndarray] = np.empty) -> np.ndarray:
-    """`array` with room for `size` items, of which the first `keep` are kept and the rest are `fresh`."""
-    if size <= len(array):
-        return array
-    size = max(size, 4 * len(array))
-    larger = fresh(size + _CACHE_LINE, array.dtype)  # untouched pages cost nothing
-    larger = larger[-larger.ctypes.data % _CACHE_LINE // larger.itemsize :][:size]  # so no row lies on two lines
-    larger[:keep] = array[:keep]
-    return larger
 
 
 class CodeTable:
@@ -96,22 +83,22 @@ class KeyTable(CodeTable, CellStore):
 
     def __init__(self) -> None:
         super().__init__()
-        self.rows = np.zeros(0, np.int32)  # where each key's values go in the output, counted from 1
+        self.outputs = np.zeros(0, np.int32)  # which output each key's values go to, counted from 1
         self._stack = np.empty(json.DEEPEST, np.int64)
 
     def parents(self) -> np.ndarray:
         return self.pairs()[1] >> 32
 
-    def find_values(self, text: np.ndarray, starts: np.ndarray, ends: np.ndarray, rows: int) -> tuple[np.ndarray, ...]:
-        """The spans by output row and record, which are 0 where the key is absent, and each record's fault."""
-        spans, faults, record = np.zeros((rows, len(starts), 2), np.int32), np.empty(len(starts), np.uint8), 0
+    def find_values(self, text: np.ndarray, starts: np.ndarray, ends: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+        """`count` outputs of spans by record, which are 0 where the key is absent, and each record's fault."""
+        spans, faults, record = np.zeros((count, len(starts), 2), np.int32), np.empty(len(starts), np.uint8), 0
         self._make_store(len(text))
         while True:
             self.offsets = grown(self.offsets, len(self._entries) // 2 + 1, self.count + 1)
-            self.rows = grown(self.rows, len(self._entries) // 2, self.count, np.zeros)
+            self.outputs = grown(self.outputs, len(self._entries) // 2, self.count, np.zeros)
             record, self.count = json.find_values(
                 text, starts, ends, record, self._slots, self._entries, self.count,
-                self.store, self.offsets, self.rows, self._stack, spans.ravel(), faults,
+                self.store, self.offsets, self.outputs, self._stack, spans.ravel(), faults,
             )  # fmt: skip
             if record == len(starts):
                 return spans, faults

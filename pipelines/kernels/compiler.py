@@ -7,6 +7,8 @@ import fcntl
 import functools
 import logging
 import os
+import sys
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ from typing import Any
 import numba
 from numba import types
 
-from pipelines.installation import cache_home, source_digest
+from pipelines.installation import PACKAGE, cache_home, source_digest
 
 log = logging.getLogger("tallyflow")
 
@@ -68,7 +70,7 @@ def _cache(function: Callable[..., Any]) -> Iterator[bool]:
         folder.mkdir(parents=True, exist_ok=True)
         lock = (folder / "lock").open("w")
     except OSError:
-        _say_once(f"Compiling the scanner. It would be kept for later runs if {folder} were writable.")
+        _say_once(f"Compiling for this machine. The code would be kept for later runs if {folder} were writable.")
         yield False
         return
     config: Any = numba.config
@@ -86,8 +88,10 @@ def _cache(function: Callable[..., Any]) -> Iterator[bool]:
 
 @functools.cache
 def _folder() -> Path:
-    checks = "-checked" if getattr(numba.config, "BOUNDSCHECK", None) else ""
-    return cache_home() / "kernels" / f"{source_digest('kernels/*.py', 'limits.py')}-{numba.__version__}{checks}"
+    """numba compiles anew for each place and each Python, so the receipts must differ by those too."""
+    build = (PACKAGE, sys.version, numba.__version__, getattr(numba.config, "BOUNDSCHECK", None))
+    name = f"{source_digest('kernels/*.py', 'limits.py')}-{zlib.crc32(repr(build).encode()):x}"
+    return cache_home() / "kernels" / name
 
 
 @functools.cache

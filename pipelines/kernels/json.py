@@ -1,7 +1,7 @@
 """Walks JSON records, checks their grammar, and finds the values that a job reads.
 
-A key and the object that it stands in get a code, as a cell does. Python judges each new one, and gives it a *row*
-of the output if it holds a column or may lead to one. Beside RFC 8259, NaN and Infinity are taken, which Python writes.
+A key and the object that it stands in get a code, as a cell does. Python judges each new one, and gives it an
+*output* if it holds a column or may lead to one. Beside RFC 8259, NaN and Infinity are taken, which Python writes.
 
 Buffers have MARGIN readable bytes after their text.
 """
@@ -41,7 +41,7 @@ BLANK, NO_OBJECT, ENDS_EARLY, MALFORMED, BAD_STRING, TRAILING, TOO_DEEP, _NO_ROO
 DEEPEST = 1000
 TOP = -1  # in place of the code of a key's parent
 
-_OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST, _COMMA, _COLON, _MINUS, _PLUS, _POINT, _ZERO, _A, _E, _U = b"{}[],:-+.0aeu"
+_OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST, _COMMA, _COLON, _MINUS, _PLUS, _POINT, _ZERO, _E, _U = b"{}[],:-+.0eu"
 _TRUE, _FALSE, _NULL, _NAN, _INFINITY = (
     int.from_bytes(word, "little") for word in (b"true", b"false", b"null", b"NaN", b"Infinity")
 )
@@ -173,13 +173,13 @@ def _walk(
     count: int,
     store: np.ndarray,
     offsets: np.ndarray,
-    rows: np.ndarray,
+    outputs: np.ndarray,
     stack: np.ndarray,
     spans: np.ndarray,
     first: int,
     step: int,
 ) -> tuple[int, int]:
-    """One record's fault or 0, and the number of codes. The span for output row r goes to spans[first + r * step]."""
+    """One record's fault or 0, and the number of codes. The span for output r goes to spans[first + r * step]."""
     at = _past_blanks(text, at, end)
     at = _past_blanks(text, at + 3 * starts_with_bom(text, at), end)  # `cat` leaves BOMs within a file
     if text[u(at)] != _OPEN or at >= end:
@@ -187,21 +187,21 @@ def _walk(
     # The stack has the bracket that ends each open value, and above it its key's code or, if that is of no use, less.
     depth, code, closer, parent = 0, TOP, 0, TOP - 1
     while True:
-        byte, row = text[u(at)] + 0, rows[u(code)] - 1 if code >= 0 else -1
+        byte, output = text[u(at)] + 0, outputs[u(code)] - 1 if code >= 0 else -1
         if at >= end:
             return ENDS_EARLY, count
         if byte | 32 == _OPEN:
             if depth == DEEPEST:
                 return TOO_DEEP, count
             stack[u(depth)], depth = parent << 8 | closer, depth + 1
-            closer, parent = byte + 2, code if row >= 0 or depth == 1 else TOP - 1
+            closer, parent = byte + 2, code if output >= 0 or depth == 1 else TOP - 1
             stop = at + 1
         else:
             stop = _string_end(text, at, end) if byte == QUOTE else _bare_end(text, at)
             if stop < 0:
                 return -stop, count
-        if row >= 0:
-            spans[u(first + row * step)], spans[u(first + row * step + 1)] = at, stop
+        if output >= 0:
+            spans[u(first + output * step)], spans[u(first + output * step + 1)] = at, stop
         at = _past_blanks(text, stop, end)
 
         if byte | 32 != _OPEN or text[u(at)] == closer:
@@ -241,20 +241,20 @@ def find_values(
     count: int,
     store: np.ndarray,
     offsets: np.ndarray,
-    rows: np.ndarray,
+    outputs: np.ndarray,
     stack: np.ndarray,
     spans: np.ndarray,
     faults: np.ndarray,
 ) -> tuple[int, int]:
-    """Walk the records from `record` on. `rows` has each code's output row, counted from 1, or 0.
+    """Walk the records from `record` on. `outputs` has each code's output, counted from 1, or 0.
 
-    spans[row, record] gets the start and end of a value, or of its opening bracket. Stops and returns like
+    spans[output, record] gets the start and end of a value, or of its opening bracket. Stops and returns like
     `intern_pairs`.
     """
     while record < len(starts):
         start, end = starts[u(record)] + 0, ends[u(record)] + 0
         fault, count = _walk(
-            text, start, end, slots, entries, count, store, offsets, rows, stack, spans, 2 * record, 2 * len(starts)
+            text, start, end, slots, entries, count, store, offsets, outputs, stack, spans, 2 * record, 2 * len(starts)
         )
         if fault == _NO_ROOM:
             break
@@ -332,4 +332,5 @@ def find_ends(text: np.ndarray, end: int, in_array: bool, ends: np.ndarray) -> t
             if in_array and depth < 0:
                 return count + 1, True
             count += (depth <= 0) & ((commas if in_array else closes) >> bit & 1)
+            depth = max(depth, 0)  # a stray bracket is one bad record, and no more
     return count, False

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipelines.kernels.code_table import grown
+from pipelines.kernels.arrays import grown
 from pipelines.kernels.numbers import FINDINGS, OTHERS, SCRATCH_BYTES, SIGNED, read_numbers
 
 

@@ -15,7 +15,7 @@ from pipelines.kernels.intrinsics import (
     word_of,
     wrapping_add,
 )
-from pipelines.limits import DIGITS, LIMB_BITS
+from pipelines.limits import DIGITS
 
 _TENS = [10**power for power in range(DIGITS + 1)]
 _LOW_TENS, _HIGH_TENS = (np.array([word_of(ten >> shift & 2**64 - 1) for ten in _TENS]) for shift in (0, 64))
@@ -78,7 +78,7 @@ def nearest_floats(digits: np.ndarray, places: int, shifts: np.ndarray, floats: 
 @kernel(WORDS, INT, WORDS, WORDS, WORDS_OUT, FLOATS_OUT, WORDS_OUT)
 def round_quotients(
     limbs: np.ndarray,
-    size: int,
+    bits: int,
     divisors: np.ndarray,
     constants: np.ndarray,
     scratch: np.ndarray,
@@ -87,24 +87,26 @@ def round_quotients(
 ) -> None:
     """Divide each number by its `divisors` and by the `constants`, and round once, to digits * 2**twos.
 
-    Limbs and divisors stand in rows, each with an item for every number. The last of the `size` limbs has the sign.
-    `scratch` has room for a number with enough limbs below it for any quotient.
+    Limbs and divisors stand in rows, each with an item for every number. A limb has `bits` bits, and the last has the
+    sign. `scratch` has room for a number with enough limbs below it for any quotient.
     """
-    count, below = len(digits), len(scratch) - size
+    count = len(digits)
+    size = len(limbs) // max(1, count)
+    below = len(scratch) - size
     for row in range(count):
         sign, carry, top = limbs[u((size - 1) * count + row)] >> 63 | 1, 0, 0
         scratch[:below] = 0
         for limb in range(size):
             carry += sign * limbs[u(limb * count + row)]
-            scratch[u(below + limb)] = carry & 2**LIMB_BITS - 1 if limb < size - 1 else carry
-            top, carry = below + limb if scratch[u(below + limb)] else top, carry >> LIMB_BITS
+            scratch[u(below + limb)] = carry & (1 << bits) - 1 if limb < size - 1 else carry
+            top, carry = below + limb if scratch[u(below + limb)] else top, carry >> bits
         inexact = False
         for step in range(len(constants) + len(divisors) // count):
             own = step - len(constants)
             divisor = constants[u(step)] if own < 0 else divisors[u(own * count + row)]
             rest = 0
             for limb in range(top if divisor > 1 else -1, -1, -1):
-                rest = (rest << LIMB_BITS) + scratch[u(limb)]
+                rest = (rest << bits) + scratch[u(limb)]
                 scratch[u(limb)] = np.int64(u(rest) // u(divisor))
                 rest -= scratch[u(limb)] * divisor
             inexact |= rest != 0
@@ -114,6 +116,6 @@ def round_quotients(
         for limb in range(top - 3):
             inexact |= scratch[u(limb)] != 0
         # Both halves are exact floats, so their sum is the one rounding. Its last bit stands for all that is below.
-        upper = float(scratch[u(top)] << LIMB_BITS | scratch[u(top - 1)]) * 2.0 ** (2 * LIMB_BITS)
-        digits[u(row)] = sign * (upper + float(scratch[u(top - 2)] << LIMB_BITS | scratch[u(top - 3)] | inexact))
-        twos[u(row)] = (top - 3 - below) * LIMB_BITS
+        upper = float(scratch[u(top)] << bits | scratch[u(top - 1)]) * (1 << 2 * bits)
+        digits[u(row)] = sign * (upper + float(scratch[u(top - 2)] << bits | scratch[u(top - 3)] | inexact))
+        twos[u(row)] = (top - 3 - below) * bits

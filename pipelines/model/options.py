@@ -240,6 +240,10 @@ class Options:
                 raise UsageError(f"{flag(name)} must be {wanted}, not {value!r}") from None
         return replace(self, **parsed)
 
+    @property
+    def decimal_mark(self) -> str | None:
+        return {"point": ".", "comma": ",", None: None}[self.decimal]
+
     def allowed_rejects(self, records: int | None = None) -> int:
         """The budget for `records` read. Before that number is known, the most it could come to."""
         if not self.max_rejects.endswith("%"):

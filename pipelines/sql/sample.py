@@ -96,11 +96,12 @@ class Sample:
         return None
 
     def shows_durations(self, heading: str) -> bool:
-        """Where the first lines show no cells, as in Parquet, JSON and logs, it takes the first values."""
-        if (kind := self.shown_kind(heading)) or self._first_cells(heading):
-            return kind in TIMED
-        cells = next(map(list, filter(len, self._values(heading, _GLANCE_BYTES))), [])
-        return bool(cells) and all(likeness.resembles(Duration(), cell, self.options) for cell in cells)
+        """Whether most of its first values are such. Only the first lines of delimited text show cells."""
+        if (dtype := self.stored_type(heading)) and Kind.of(dtype) != Kind.TEXT:
+            return Kind.of(dtype) in TIMED
+        looks = (next(self._values(heading, most_bytes), ()) for most_bytes in (_GLANCE_BYTES, None))
+        cells = self._first_cells(heading) or next(map(list, filter(len, looks)), [])
+        return 2 * sum(likeness.resembles(Duration(), cell, self.options) for cell in cells) > len(cells)
 
     def shows_offsets(self, heading: str) -> bool:
         """Whether its first values are mostly times, some with an offset."""

@@ -30,19 +30,21 @@ def upgrade_dag_files(folder: Path) -> None:
 
 
 def upgrade_database() -> None:
-    """The old watchers go, since each DAG is about to get a new one. Old runs' tasks keep their links."""
+    """Old watchers and due times go, since each DAG gets new ones when it is parsed. Old tasks keep their links."""
+    from airflow.models.dag import DagModel
     from airflow.models.serialized_dag import SerializedDagModel
     from airflow.models.trigger import Trigger
     from airflow.utils.session import create_session
-    from sqlalchemy import String, cast, delete, select
+    from sqlalchemy import String, cast, delete, select, update
 
     with create_session() as session:
         session.execute(delete(Trigger).where(Trigger.classpath.startswith(_OLD_PACKAGE)))
         dags = SerializedDagModel.__table__
-        old = select(dags.c.id, dags.c.data).where(cast(dags.c.data, String).contains(_OLD_PACKAGE))
-        for key, data in session.execute(old).all():
+        old = select(dags.c.id, dags.c.dag_id, dags.c.data).where(cast(dags.c.data, String).contains(_OLD_PACKAGE))
+        for key, name, data in session.execute(old).all():
             renamed = json.loads(json.dumps(data).replace(_OLD_PACKAGE, _PACKAGE))
             session.execute(dags.update().where(dags.c.id == key).values(data=renamed))
+            session.execute(update(DagModel).where(DagModel.dag_id == name).values(next_dagrun_create_after=None))
 
 
 def main() -> None:

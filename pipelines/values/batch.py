@@ -5,28 +5,22 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from pipelines.expressions.decimals import as_decimal
-from pipelines.kernels.by_group import recoded
+from pipelines.expressions.decimals import as_decimal, magnitude
+from pipelines.kernels.arrays import recoded
 from pipelines.limits import DIGITS
+from pipelines.model.measures.vectors import Book
 from pipelines.values.text import as_text, quoted
 
 _INT64 = 2**63
+_SHARED_SCALES = 20  # a word times 10**19 fits two
 POWERS = pl.Series([10**power for power in range(DIGITS + 1)], dtype=pl.Int128)
 # What a kernel found in some cells: a row for each finding. The first is 0 for a value, and else says what is wrong.
 Found = np.ndarray | list[np.ndarray]
-
-
-class CodeBook(Protocol):
-    @property
-    def values(self) -> pl.Series: ...
-
-    @property
-    def size(self) -> int: ...
 
 
 @dataclass
@@ -43,7 +37,7 @@ class DictionaryColumn:
     """book.values[codes]. Codes stay the same from batch to batch, and two may share a value."""
 
     codes: np.ndarray
-    book: CodeBook
+    book: Book
 
     def series(self) -> pl.Series:
         return self.book.values.gather(self.codes.view(np.uint32))
@@ -106,10 +100,12 @@ class ScientificColumn:
     def gather(self, rows: np.ndarray) -> ScientificColumn:
         return ScientificColumn(self.digits.gather(rows), self.exponents.take(rows))
 
-    def parts(self) -> Iterator[tuple[int, np.ndarray, pl.Series]]:
-        """Each exponent, with its rows and their digits."""
-        for (exponent,), rows in rows_by([self.exponents]):
-            yield exponent, rows, narrowed(self.digits.gather(rows))
+    def parts(self) -> Iterator[tuple[np.ndarray, DecimalColumn]]:
+        """Some rows, and those at one scale. Near exponents share one, since a sum keeps a column for each."""
+        shifts = self.exponents % (_SHARED_SCALES if self.digits.dtype == pl.Int64 else 1)
+        for (exponent,), rows in rows_by([self.exponents - shifts]):
+            own = shifts.take(rows).astype(np.uint8)
+            yield rows, DecimalColumn(narrowed(self.digits.gather(rows)), -exponent, own if own.any() else None)
 
 
 @dataclass
@@ -150,11 +146,6 @@ def rows_by(labels: list[np.ndarray]) -> Iterator[tuple[tuple[int, ...], np.ndar
 
 def nulled(series: pl.Series, rows: np.ndarray | pl.Series) -> pl.Series:
     return series.clone().scatter(rows, None) if len(rows) else series
-
-
-def magnitude(digits: pl.Series) -> int:
-    ends: list[Any] = [digits.min(), digits.max()]
-    return max(abs(end or 0) for end in ends)
 
 
 def narrowed(digits: pl.Series) -> pl.Series:

@@ -29,7 +29,7 @@ class ColumnReader:
 
     def __init__(self, column: Column, options: Options) -> None:
         self._column = column.with_options(options) if isinstance(column, Typed) else column
-        self._encoding, self._stated_mark = options.encoding, {"point": ".", "comma": ","}.get(options.decimal or "")
+        self._encoding, self._stated_mark = options.encoding, options.decimal_mark
         self.currencies: set[str] = set()
         self._dictionaries: dict[tuple[bool, int], Dictionary] = {}
         self._converter = NumberConverter()

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from pipelines.errors import TooManyDigitsError
-from pipelines.expressions.decimals import scale_of
+from pipelines.expressions.decimals import magnitude, of_words, scale_of
 from pipelines.kernels import spelt_numbers as spelt
 from pipelines.kernels.numbers import PLAIN_DIGITS
 from pipelines.limits import DIGITS
@@ -23,7 +23,6 @@ from pipelines.values.batch import (
     Found,
     ScientificColumn,
     as_series,
-    magnitude,
     narrowed,
     nulled,
 )
@@ -55,10 +54,7 @@ def tidied(cells: pl.Expr, column: Number) -> pl.Expr:
 def digits_of(found: Found) -> pl.Series:
     """The digits in the kernel's output; null for a cell with a fault."""
     lows, highs = found[spelt.LOW], found[spelt.HIGH]
-    digits = pl.Series(lows)
-    if not np.array_equal(highs, lows >> 63):
-        unsigned = pl.Series(lows.view(np.uint64)).cast(pl.Int128)
-        digits = pl.Series(highs).cast(pl.Int128) * pl.Series([2**64], dtype=pl.Int128) + unsigned
+    digits = pl.Series(lows) if np.array_equal(highs, lows >> 63) else of_words(lows, highs)
     return nulled(digits, np.flatnonzero(found[spelt.FAULT] != 0))
 
 

@@ -14,11 +14,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from pipelines.expressions.decimals import magnitude
 from pipelines.expressions.rewriting import exact, takes_floats
 from pipelines.expressions.trees import Node, from_tree, operation, tree, walk
 from pipelines.kernels.wide import nearest_floats
 from pipelines.limits import DIGITS
-from pipelines.values.batch import DecimalColumn, Values, magnitude, nulled
+from pipelines.values.batch import DecimalColumn, Values, nulled
 
 _OPERATORS = {"Plus": 2, "Minus": 2, "Multiply": 2, "Negate": 1}
 
@@ -48,13 +49,14 @@ def without_polynomials(expression: pl.Expr, names: frozenset[str]) -> tuple[pl.
         is_worth_it = as_floats or "Column" not in node
         if is_worth_it and _is_polynomial(node, names) and any("Column" in inner for inner in walk(node)):
             parts[name := f"\0{as_floats} {json.dumps(node)}"] = Part(node, as_floats)
-            return {"Column": name}
+            return {"Alias": [{"Column": name}, from_tree(node).meta.output_name()]}  # a struct's field is named so
         ((kind, inside),) = node.items()
         if not isinstance(inside, dict):
             return {kind: replaced(inside, False)}
         return {kind: {key: replaced(child, takes_floats(node)) for key, child in inside.items()}}
 
-    return from_tree(replaced(tree(expression), False)), parts
+    rest = from_tree(replaced(tree(expression), False))
+    return bare if (bare := rest.meta.undo_aliases()).meta.is_column() else rest, parts
 
 
 def _is_polynomial(node: Node, names: frozenset[str]) -> bool:
@@ -90,7 +92,8 @@ class Polynomials:
             if (term := self._term(part.node)) is None:
                 return None
             column = DecimalColumn(term.digits, term.places)
-        return _floats(column) if part.as_floats else column
+        # Spare places would use up digits beside other batches' values.
+        return _floats(column) if part.as_floats else column.trimmed()
 
     def _term(self, node: Node) -> _Term | None:
         if (key := json.dumps(node)) not in self._terms:

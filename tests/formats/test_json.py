@@ -214,3 +214,20 @@ def test_a_damaged_record_is_judged_as_pythons_json_judges_it(compute):
 def test_of_a_key_that_stands_twice_the_last_counts(compute):
     lines = '{"user": {"plan": "a"}, "cost": 1, "user": {}, "\\u0063ost": 2}\n{"user": 1, "user": {"plan": "b"}}\n'
     assert compute(COSTS, lines).table.rows() == [("", 1, 2), ("b", 1, None)]
+
+
+def test_a_stray_bracket_is_one_bad_record(compute):
+    text = '{\n"cost": 1}}\n' + '{"user": {"plan": "a"}, "cost": 1}\n' * 3
+    result = compute(COSTS, {"a.json": text}, max_rejects=9)
+    assert (result.table.rows(), len(result.rejects)) == ([("", 1, 1), ("a", 3, 3)], 1)
+
+
+def test_a_key_without_letters_is_still_a_level(compute):
+    lines = '{"": {"cost": 7}, "-": {"cost": 70}}\n{"user": {"": {"plan": "b"}, "plan": "a"}, "cost": 1}\n'
+    assert compute(COSTS, lines).table.rows() == [("", 1, None), ("a", 1, 1)]
+
+
+def test_an_expression_finds_its_fields_or_names_the_line(folder, command):
+    source = folder({"a.jsonl": '{"a": 2, "b": 3}\r{"a": 1, "b": 1}\r', "b.jsonl": '{"a": 2, "b": 3},\n' * 2})
+    assert command("group", f"{source}/a.jsonl", "--sum", "a*b AS n", "--format", "csv")[1] == "n_sum\n7\n"
+    assert "b.jsonl:1: it is not valid JSON" in command("group", f"{source}/b.jsonl", "--sum", "a*b")[2]

@@ -5,6 +5,7 @@ import re
 from datetime import UTC, date, datetime
 from decimal import Decimal as D
 
+import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -183,3 +184,9 @@ def test_stored_types_are_told(folder):
     plan = make_plan(JOB, Options(), Storage())
     assert column_types(typed, plan) == {"a.b": pl.String, "c": pl.Decimal(38, 1), "d": pl.Date}
     assert column_types(text, plan) == {}
+
+
+def test_text_in_delta_encodings_from_a_later_row_group_on(tmp_path):
+    keys = "SELECT CASE WHEN i < 122880 THEN 'a' ELSE 'user-' || i END AS k FROM range(240000) t(i)"
+    duckdb.sql(f"COPY ({keys}) TO '{tmp_path}/a.parquet' (PARQUET_VERSION v2)")
+    assert pipelines.group(tmp_path / "a.parquet", distinct="k").table.item() == 240_000 - 122_880 + 1

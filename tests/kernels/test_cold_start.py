@@ -32,7 +32,9 @@ def test_cold_starts_at_once_and_from_a_read_only_install(folder, tmp_path):
     assert "were writable" in messages[3]
     assert sorted(installed.rglob("*")) == before
 
-    assert "Compiling" not in start(4, XDG_CACHE_HOME=str(tmp_path / "cold")).communicate(timeout=300)[1]
+    assert (
+        "Compiling" not in start(4, PYTHONPATH=site, XDG_CACHE_HOME=str(tmp_path / "cold")).communicate(timeout=300)[1]
+    )
     compiled = {path.name for path in (tmp_path / "cold").glob("tallyflow/kernels/*/pipelines.*")}
     sources = {path.stem: path.read_text() for path in (PACKAGE / "kernels").glob("*.py")}
     assert len(compiled) == sum(source.count("\n@kernel(") for source in sources.values()), "no question compiles more"

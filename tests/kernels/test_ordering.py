@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from pipelines.kernels import by_group, sorting
+from pipelines.kernels import arrays, by_group, sorting
 
 SIZES = [0, 1, 2, 12, 13, 500, 40_000]
 
@@ -67,4 +67,4 @@ def test_each_group_is_counted_and_selected_from(size, count, weighted):
 def test_a_code_beyond_its_dictionary_is_never_followed():
     for code in (-1, 3):
         with pytest.raises(IndexError):
-            by_group.recoded(np.arange(3, dtype=np.int32), np.array([code], np.int32))
+            arrays.recoded(np.arange(3, dtype=np.int32), np.array([code], np.int32))

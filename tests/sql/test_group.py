@@ -397,7 +397,7 @@ def test_paths_folders_and_lookups_are_columns(table, folder):
 
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet", "a.jsonl", "a.json"])
 def test_durations_in_text_add_up_in_every_format(name, tmp_path):
-    frame = pl.DataFrame({"took": ["0:30:00", "1:15:00"] * 2000})
+    frame = pl.DataFrame({"took": [None] * 3000 + ["soon"] + ["0:30:00", "1:15:00"] * 2000, "n": 1})
     write = {".csv": "write_csv", ".parquet": "write_parquet", ".jsonl": "write_ndjson", ".json": "write_json"}
     getattr(frame, write[(path := tmp_path / name).suffix])(path)
-    assert pipelines.group(path, sum="took").table.item() == timedelta(hours=3500)
+    assert pipelines.group(path, sum="took", max_rejects=1).table.item() == timedelta(hours=3500)

@@ -57,3 +57,17 @@ def test_a_polynomial_is_exact_on_either_side_of_a_word(tmp_path, bits):
     job = Job(name="sums", columns={"a": Whole(), "b": Number()}, measures=measures)
     wanted = [sum(formula(a, Fraction(b), Fraction(1, 2)) for a, b in rows) for formula in formulas.values()]
     assert list(map(Fraction, pipelines.compute(job, tmp_path / "a.csv").table.row(0))) == wanted
+
+
+def test_spare_places_in_one_file_do_not_round_the_products_of_another(tmp_path):
+    for name, a, b in (("1", "1.5", "0"), ("2", "123456789012345.67", "1001")):
+        pl.DataFrame({"a": [a], "b": [b]}).cast(pl.Decimal(38, 18)).write_parquet(tmp_path / f"{name}.parquet")
+    table = pipelines.group(tmp_path, max="a * b", distinct="a * b").table
+    assert set(table.row(0)) == {Decimal("123580245801358015.67"), 2}
+
+
+def test_a_field_of_a_struct_keeps_its_name(tmp_path):
+    (tmp_path / "a.csv").write_text("a\n1.5\n2.5\n")
+    fields = [pl.struct(value).struct.field("a") for value in (pl.col("a") * 2, pl.col("a").cast(pl.Float64))]
+    job = Job(name="fields", columns={"a": Number()}, measures={"twice": Sum(fields[0]), "once": Sum(fields[1])})
+    assert pipelines.compute(job, tmp_path / "a.csv").table.row(0) == (8, 4)

@@ -51,7 +51,7 @@ def _header_under(head: Head, binder: Binder, splitting: Splitting, certain: boo
         if header and fits and not _is_the_real_header(row, header, binder):
             return header._replace(confirmed=True)
         binding = binder.by_name(row)
-        if binding.lacking or (splitting.blanks and not _has_headings(head, binder, row, certain)):
+        if binding.lacking or (splitting.blanks and not _has_headings(binder, row, certain)):
             continue
         if not (binding.guessed and header and not header.binding.guessed):
             if splitting.blanks:  # a blank at the end of the line is no column
@@ -78,7 +78,7 @@ def _is_safe_guess(head: Head, binder: Binder, header: Header) -> bool:
     return in_order and header.row is next(head.rows(header.splitting)) and all(row.filled == 2 for row in below)
 
 
-def _has_headings(head: Head, binder: Binder, row: Row, certain: bool) -> bool:
+def _has_headings(binder: Binder, row: Row, certain: bool) -> bool:
     """Whether each word is a heading. Not so in `first name<TAB>score`, nor in `Numbers: 1 2 3`."""
     if binder.job.many_per_line and any(map(is_like_a_number, row.cells)):
         return False

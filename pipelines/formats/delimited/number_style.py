@@ -84,7 +84,7 @@ class NumberStyle(NamedTuple):
 def number_style(head: Head, body: int, splitting: Splitting, binding: Binding) -> NumberStyle:
     options = head.options
     if options.decimal:
-        return NumberStyle("," if options.decimal == "comma" else ".", is_open=False)
+        return NumberStyle(options.decimal_mark, is_open=False)
     default = _unproven_mark(splitting, binding)
     if splitting.separator == ",":
         commas = b'"' in head.data and bool(_QUOTED_COMMA.search(head.data, body))

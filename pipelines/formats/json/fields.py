@@ -19,7 +19,7 @@ from pipelines.kernels.json import TOP, write_cells
 from pipelines.model.columns import plain_heading
 from pipelines.values.cells import Cells
 
-Path = tuple[str, ...]
+KeyPath = tuple[str, ...]
 
 # Keys may be data, such as ids. Past this many, the table starts afresh.
 _MOST_KEYS = 2**17
@@ -27,13 +27,13 @@ _MOST_SEEN = 500
 _DEEPEST_FIELD = 20
 
 
-class Found(NamedTuple):
+class Spans(NamedTuple):
     text: np.ndarray
-    spans: dict[str, np.ndarray]  # for each column that any record has: each one's start and end, or zeros
+    columns: dict[str, np.ndarray]  # for each column that any record has: each one's start and end, or zeros
     faults: np.ndarray
 
     def cells(self, name: str, numeric: bool = False, mark: str = ".") -> Cells:
-        spans = self.spans[name]
+        spans = self.columns[name]
         text = np.zeros(int(spans[:, 1].sum() - spans[:, 0].sum()) + len(spans) + 2 * MARGIN, np.uint8)
         cuts = np.full(len(spans) + 1, MARGIN - 1, np.int32)
         write_cells(self.text, spans.ravel(), numeric, ord(mark), text, cuts)
@@ -43,15 +43,15 @@ class Found(NamedTuple):
 class _Field(NamedTuple):
     """A key that holds a column or may lead to one."""
 
-    path: Path
-    row: int  # of the kernel's output
+    path: KeyPath
+    output: int  # of the kernel
     parent: _Field | None
 
 
-def paths_in(record: bytes) -> list[Path] | None:
+def paths_in(record: bytes) -> list[KeyPath] | None:
     """The path to each of a record's values that is no object, or None if it is no JSON object."""
 
-    def paths(members: dict[str, Any], above: Path) -> Iterator[Path]:
+    def paths(members: dict[str, Any], above: KeyPath) -> Iterator[KeyPath]:
         for key, value in members.items():
             leads_on = isinstance(value, dict) and len(above) < _DEEPEST_FIELD
             yield from paths(value, (*above, _encodable(key))) if leads_on else [(*above, _encodable(key))]
@@ -81,10 +81,10 @@ class Fields:
     def _start_afresh(self) -> None:
         self._keys = KeyTable()
         self._by_code: dict[int, _Field] = {}
-        self._by_path: dict[Path, _Field] = {}
+        self._by_path: dict[KeyPath, _Field] = {}
         self._spellings: dict[str, list[_Field]] = {name: [] for name in self._headings}
 
-    def find(self, text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Found:
+    def find(self, text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Spans:
         """In the records text[start:end]."""
         if self._keys.count > _MOST_KEYS:
             self._start_afresh()
@@ -101,13 +101,13 @@ class Fields:
             spans[:, faults != 0] = 0
         for field in self._by_path.values():
             if field.parent:  # of a key that stands twice, the last counts
-                spans[field.row, spans[field.row, :, 0] < spans[field.parent.row, :, 0]] = 0
-                spans[field.row, spans[field.parent.row, :, 1] == 0] = 0
+                spans[field.output, spans[field.output, :, 0] < spans[field.parent.output, :, 0]] = 0
+                spans[field.output, spans[field.parent.output, :, 1] == 0] = 0
         found: dict[str, Any] = {}
         for name, fields in self._spellings.items():
-            for own in (spans[field.row] for field in fields if spans[field.row].any()):
+            for own in (spans[field.output] for field in fields if spans[field.output].any()):
                 found[name] = np.where(found[name][:, 1:] > 0, found[name], own) if name in found else own
-        return Found(text, found, faults)
+        return Spans(text, found, faults)
 
     def _judge(self, known: int) -> bool:
         """Whether any key matters, from the code `known` on."""
@@ -119,14 +119,21 @@ class Fields:
         for code, (name, above) in enumerate(zip(names, keys.parents()[known:].tolist(), strict=True), known):
             parent = None if above == TOP else self._by_code[above]
             path = (*(parent.path if parent else ()), _encodable(name))
-            if len(path) <= _DEEPEST_FIELD and plain_heading("".join(path)) in self._starts:
+            if self._matters(path):
                 self._by_code[code] = self._by_path.get(path) or self._enter(path, parent)
-                keys.rows[code] = self._by_code[code].row + 1
+                keys.outputs[code] = self._by_code[code].output + 1
             else:
                 self._saw(path)
         return len(self._by_code) > before
 
-    def _enter(self, path: Path, parent: _Field | None) -> _Field:
+    def _matters(self, path: KeyPath) -> bool:
+        if len(path) > _DEEPEST_FIELD or plain_heading("".join(path)) not in self._starts:
+            return False
+        # A key such as "-" has no plain form, and would bring the fields within it up a level.
+        spelt = (f"{heading}." for names in self._headings.values() for heading in names)
+        return bool(plain_heading(path[-1])) or any(heading.startswith(".".join(path) + ".") for heading in spelt)
+
+    def _enter(self, path: KeyPath, parent: _Field | None) -> _Field:
         field = self._by_path[path] = _Field(path, len(self._by_path), parent)
         for name, fields in self._spellings.items():
             if self._rank(name, path) is not None:
@@ -134,11 +141,11 @@ class Fields:
                 fields.sort(key=lambda field: (self._rank(name, field.path), field.path))
         return field
 
-    def _saw(self, path: Path) -> None:
+    def _saw(self, path: KeyPath) -> None:
         if len(self.seen) < _MOST_SEEN and plain_heading("".join(path)) not in self._plain:
             self.seen.add(".".join(path))
 
-    def _rank(self, name: str, path: Path) -> int | None:
+    def _rank(self, name: str, path: KeyPath) -> int | None:
         """Lower for a better spelling of the column. `_id` is not one of `id`, since many records have both."""
         spelling, headings = ".".join(path), self._headings[name]
         for rank, heading in enumerate(headings):

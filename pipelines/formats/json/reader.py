@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import io
+import itertools
 import json
 import re
 from codecs import BOM_UTF8
@@ -17,7 +18,7 @@ from pipelines.errors import InputError, excerpt
 from pipelines.formats.binding import heading_of
 from pipelines.formats.context import BlockContext
 from pipelines.formats.json.documents import Chunk, chunks
-from pipelines.formats.json.fields import Fields, Found, paths_in
+from pipelines.formats.json.fields import Fields, Spans, paths_in
 from pipelines.formats.plan import Plan
 from pipelines.formats.records import Records
 from pipelines.formats.scanning.scan import Layout, Scan
@@ -81,7 +82,7 @@ class Json(TextFormat):
     def layout(self, file: SourceFile, text: Content) -> tuple[Layout | None, bytes]:
         layout, data = super().layout(file, text)
         if layout:
-            order = self._date_order(data.split(b"\n", _SAMPLE_RECORDS)[:_SAMPLE_RECORDS])
+            order = self._date_order(data.splitlines()[:_SAMPLE_RECORDS])
             layout.dialect = dataclasses.replace(layout.dialect, date_order=order)
         return layout, data
 
@@ -106,20 +107,21 @@ class Json(TextFormat):
         starts, ends = scan.cuts.take(firsts) + 1, scan.cuts.take(firsts + 1)
         found = self._fields.find(scan.text, starts, ends)
         if len(blank := np.flatnonzero(found.faults == kernel.BLANK)):
-            spans = {name: np.delete(own, blank, axis=0) for name, own in found.spans.items()}
-            found, firsts = Found(found.text, spans, np.delete(found.faults, blank)), np.delete(firsts, blank)
+            spans = {name: np.delete(own, blank, axis=0) for name, own in found.columns.items()}
+            found, firsts = Spans(found.text, spans, np.delete(found.faults, blank)), np.delete(firsts, blank)
         return self._batch(found, scan.origins(None if firsts is scan.records else firsts), scan.dialect.date_order)
 
     def first_rows(self, file: SourceFile, content: Content) -> list[list[str]]:
         text = as_utf8(content, file, self.context.plan.options.encoding)
         if _is_lines(text.start):
             lines = io.BufferedReader(text)
-            records = [lines.readline(limits.RECORD_BYTES) for _ in range(_SAMPLE_RECORDS)]
+            ended = (lines.readline(limits.RECORD_BYTES) for _ in range(_SAMPLE_RECORDS))
+            records = list(itertools.islice((line for some in ended for line in some.splitlines()), _SAMPLE_RECORDS))
         else:
             chunk = next(_chunks(file, text), None)
             records = chunk.first(_SAMPLE_RECORDS) if chunk else []
         names = dict.fromkeys(".".join(path) for record in records for path in paths_in(record) or ())
-        return [list(names)] if names else []
+        return [list(names)] if any(map(bytes.strip, records)) else []  # the run says what is wrong with them
 
     def _date_order(self, records: list[bytes]) -> str | None:
         """The order of day and month that a file's first records prove."""
@@ -127,23 +129,23 @@ class Json(TextFormat):
             return None
         ends = np.cumsum([len(record) + 1 for record in records], dtype=int)
         found = self._find(b"\n".join(records), ends - [len(record) + 1 for record in records], ends - 1)
-        cells = [found.cells(name) for name in dated if name in found.spans]
+        cells = [found.cells(name) for name in dated if name in found.columns]
         return proven_date_order([cell for some in cells for cell in some.strings()])
 
-    def _find(self, text: bytes, starts: np.ndarray, ends: np.ndarray) -> Found:
+    def _find(self, text: bytes, starts: np.ndarray, ends: np.ndarray) -> Spans:
         padded = np.frombuffer(text + bytes(MARGIN), np.uint8)
         return self._fields.find(padded, starts.astype(np.int32), ends.astype(np.int32))
 
-    def _batch(self, found: Found, records: Records, order: str | None) -> Batch:
-        context, names = self.context, list(found.spans)  # `accept` fills in the others
+    def _batch(self, found: Spans, records: Records, order: str | None) -> Batch:
+        context, names = self.context, list(found.columns)  # `accept` fills in the others
         converted = {name: self._column(name, self._filled(name, found, records), order) for name in names}
         context.account.saw_fields([*self._fields.seen, *(self._headings[name][0] for name in names)])
         broken = pl.Series(found.faults).replace_strict(_COMPLAINTS, default=None) if found.faults.any() else None
         return context.accept(converted, records, broken)
 
-    def _filled(self, name: str, found: Found, records: Records) -> Found:
+    def _filled(self, name: str, found: Spans, records: Records) -> Spans:
         """A record that lacks a field gets its folder's value, whatever the other records of its batch have."""
-        spans, headings = found.spans[name], self._headings[name]
+        spans, headings = found.columns[name], self._headings[name]
         if not any(name in self.context.may_lack(file) for file in records.files) or spans[:, 1].all():
             return found
         for table in self.context.plan.lookups:
@@ -159,15 +161,15 @@ class Json(TextFormat):
         bounds = np.cumsum([spans.max(), *map(len, fillers)], dtype=np.int32)
         text = np.append(found.text[: bounds[0]], np.frombuffer(b"".join([*fillers, bytes(MARGIN)]), np.uint8))
         stand_ins = np.repeat(np.column_stack([bounds[:-1], bounds[1:]]), records.counts, axis=0)
-        return Found(text, {name: np.where(spans[:, 1:] > 0, spans, stand_ins)}, found.faults)
+        return Spans(text, {name: np.where(spans[:, 1:] > 0, spans, stand_ins)}, found.faults)
 
-    def _column(self, name: str, found: Found, order: str | None) -> Converted:
+    def _column(self, name: str, found: Spans, order: str | None) -> Converted:
         plan = self.context.plan
-        mark = {"point": ".", "comma": ",", None: None}[plan.options.decimal]
+        mark = plan.options.decimal_mark
         numeric = isinstance(plan.columns[name], Number)
         cells = found.cells(name, numeric, mark if mark and numeric else ".")
         column = self.context.readers[name].read(cells, mark, order=order)
-        starts, ends = found.spans[name].T
+        starts, ends = found.columns[name].T
         short = np.flatnonzero(ends - starts == 1)  # only a bracket stands for an object or a list
         if not len(nested := short[found.text.take(starts.take(short)) > ord("9")]):
             return column

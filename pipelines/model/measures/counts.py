@@ -13,7 +13,7 @@ from pipelines.model.measures.vectors import Vector
 
 def with_room(words: np.ndarray, size: int) -> np.ndarray:
     """The same words, followed by zeros up to at least `size`."""
-    from pipelines.kernels.code_table import grown
+    from pipelines.kernels.arrays import grown
 
     return grown(words, size, len(words), np.zeros)
 
@@ -27,11 +27,16 @@ def count_into(counts: np.ndarray, numbers: np.ndarray, size: int) -> None:
         count(numbers, counts)
 
 
+def add_counts(counts: np.ndarray, numbers: np.ndarray, more: np.ndarray) -> None:
+    from pipelines.kernels.accumulate import add
+
+    add(numbers, more, counts, unused := np.zeros(0, np.int64), unused)  # a count never carries
+
+
 @dataclass
 class Gaps(State):
     """How many of each group's records were left out. Most columns have none, which then costs nothing."""
 
-    adds_up = True
     counts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def update(self, groups: Groups, values: Vector) -> None:
@@ -42,7 +47,7 @@ class Gaps(State):
     def merge(self, groups: Groups, other: Gaps) -> None:
         if len(other.counts):
             self.counts = with_room(self.counts, groups.size)
-            np.add.at(self.counts, groups.numbers, other.counts)
+            add_counts(self.counts, groups.numbers, other.counts)
 
     def seal(self, size: int) -> None:
         if len(self.counts):

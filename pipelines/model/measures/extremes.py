@@ -38,17 +38,17 @@ class Extremes(KeptValues):
         super().seal(size)
 
     def thinned(self, chunk: Chunk, size: int) -> Chunk:
-        words, lookup = ordered_words(chunk.values)
+        words, decode = ordered_words(chunk.values)
         numbers, ends = _ends(_widened(None, chunk.groups, words, size))
-        return Chunk(numbers, lookup(ends).detached())
+        return Chunk(numbers, decode(ends).detached())
 
     def end(self, greatest: bool, size: int) -> pl.Series:
         chunk = self.gathered()
-        words, lookup = ordered_words(chunk.values)
+        words, decode = ordered_words(chunk.values)
         table = _widened(None, chunk.groups, words, size)[: 2 * size]
         known = (table[0::2] | table[1::2]) != 0
         ends = (table[1::2] if greatest else ~table[0::2])[known] ^ SIGN
-        return with_gaps(lookup(ends).series(), known)
+        return with_gaps(decode(ends).series(), known)
 
 
 def with_gaps(results: pl.Series, known: np.ndarray) -> pl.Series:

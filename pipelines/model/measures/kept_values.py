@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from pipelines.model.measures.measure import Division, Groups, State
-from pipelines.model.measures.vectors import Vector, stacked
+from pipelines.model.measures.vectors import Vector, present, stacked
 
 LEAST_TO_THIN = 2**20
 
@@ -50,7 +50,7 @@ class KeptValues(State):
             self.thin(groups.size)
 
     def merge(self, groups: Groups, other: Self) -> None:
-        from pipelines.kernels.by_group import recoded
+        from pipelines.kernels.arrays import recoded
 
         for chunk in other.chunks:
             self._keep(chunk._replace(groups=recoded(groups.numbers, chunk.groups)))
@@ -81,8 +81,8 @@ class KeptValues(State):
                     [np.ones(len(c.groups), np.int64) if c.times is None else c.times for c in chunks]
                 )
             whole = Chunk(np.concatenate([c.groups for c in chunks]), stacked([c.values for c in chunks]), times)
-        if whole.values.codes is not None and (present := whole.values.present()) is not None:
-            rows = present.arg_true().to_numpy()
+        if whole.values.codes is not None and (known := present(whole.values.values)) is not None:
+            rows = Vector(known, whole.values.codes).plain().arg_true().to_numpy()
             whole = whole.take(rows, whole.groups.take(rows))
         return whole
 

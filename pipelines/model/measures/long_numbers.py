@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from pipelines.expressions.decimals import as_decimal
-from pipelines.limits import DIGITS, LIMB_BITS
+from pipelines.limits import DIGITS
 
-_BITS = LIMB_BITS
-_MASK = 2**_BITS - 1
+LIMB_BITS = 26  # two limbs fit a float, and a limb after a remainder below 2**37 fits a word
+_MASK = 2**LIMB_BITS - 1
 _FIVES = 15  # the highest power of five that is below 2**37
 
 
@@ -26,7 +26,8 @@ class LongNumbers:
 
     @classmethod
     def of(cls, words: np.ndarray, twos: int = 0, tens: int = 0) -> LongNumbers:
-        return cls(_trimmed(np.stack([words & _MASK, (words >> _BITS) & _MASK, words >> 2 * _BITS])), twos, tens)
+        limbs = np.stack([words & _MASK, (words >> LIMB_BITS) & _MASK, words >> 2 * LIMB_BITS])
+        return cls(_trimmed(limbs), twos, tens)
 
     @classmethod
     def total(cls, terms: Sequence[LongNumbers]) -> LongNumbers:
@@ -49,9 +50,10 @@ class LongNumbers:
         size, count = self.limbs.shape
         fives = np.array([5 ** min(_FIVES, -self.tens - done) for done in range(0, -self.tens, _FIVES)], np.int64)
         lost_bits = sum(int(divisor.max(initial=1)).bit_length() for divisor in (*divisors, *fives))
-        scratch = np.empty(size + 3 + -(-lost_bits // _BITS), np.int64)
+        scratch = np.empty(size + 3 + -(-lost_bits // LIMB_BITS), np.int64)
         digits, twos = np.empty(count), np.empty(count, np.int64)
-        round_quotients(self.limbs.ravel(), size, np.array(divisors, np.int64).ravel(), fives, scratch, digits, twos)
+        by_row = np.array(divisors, np.int64).ravel()
+        round_quotients(self.limbs.ravel(), LIMB_BITS, by_row, fives, scratch, digits, twos)
         return digits, twos + self.twos + self.tens
 
     def floats(self, *divisors: np.ndarray) -> np.ndarray:
@@ -63,13 +65,13 @@ class LongNumbers:
         limbs, places = self.limbs, -self.tens
         while places > DIGITS or (digits := _int128(limbs)) is None:
             limbs, places = limbs.copy(), places - 1
-            if places < 0 or _divide(limbs, np.array(10)).any():
+            if places < 0 or _divide_by_ten(limbs).any():
                 return None
         return as_decimal(digits, places)
 
 
 def _limbs_of(number: int) -> np.ndarray:
-    return np.array([[number >> shift & _MASK] for shift in range(0, number.bit_length(), _BITS)])
+    return np.array([[number >> shift & _MASK] for shift in range(0, number.bit_length(), LIMB_BITS)])
 
 
 def _sum_of_products(factors: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
@@ -84,26 +86,26 @@ def _sum_of_products(factors: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.nda
 
 def _carried(limbs: np.ndarray) -> np.ndarray:
     for at in range(len(limbs) - 1):
-        limbs[at + 1] += limbs[at] >> _BITS
+        limbs[at + 1] += limbs[at] >> LIMB_BITS
         limbs[at] &= _MASK
     return limbs
 
 
 def _trimmed(limbs: np.ndarray) -> np.ndarray:
     """Without the last limbs that hold only signs."""
-    while len(limbs) > 1 and np.abs(last := (limbs[-1] << _BITS) + limbs[-2]).max(initial=0) < _MASK // 2:
+    while len(limbs) > 1 and np.abs(last := (limbs[-1] << LIMB_BITS) + limbs[-2]).max(initial=0) < _MASK // 2:
         limbs = limbs[:-1]
         limbs[-1] = last
     return limbs
 
 
-def _divide(limbs: np.ndarray, divisor: np.ndarray) -> np.ndarray:
+def _divide_by_ten(limbs: np.ndarray) -> np.ndarray:
     """Divides in place, and gives the remainders."""
     rest = np.zeros(limbs.shape[1], np.int64)
     for limb in limbs[::-1]:
-        rest = (rest << _BITS) + limb
-        np.floor_divide(rest, divisor, out=limb)
-        rest -= limb * divisor
+        rest = (rest << LIMB_BITS) + limb
+        np.floor_divide(rest, 10, out=limb)
+        rest -= limb * 10
     return rest
 
 
@@ -112,7 +114,7 @@ def _int128(limbs: np.ndarray) -> pl.Series | None:
     limbs = _trimmed(limbs.copy())
     if len(limbs) > 5 or (len(limbs) == 5 and np.abs(limbs[-1]).max() >= 2**23 - 1):
         return None
-    digits, base = pl.Series(limbs[-1]).cast(pl.Int128), pl.Series([2**_BITS], dtype=pl.Int128)
+    digits, base = pl.Series(limbs[-1]).cast(pl.Int128), pl.Series([2**LIMB_BITS], dtype=pl.Int128)
     for limb in limbs[-2::-1]:
         digits = digits * base + pl.Series(limb)
     return digits if (digits.abs() < pl.Series([10**DIGITS], dtype=pl.Int128)).all() else None

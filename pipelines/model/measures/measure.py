@@ -36,7 +36,7 @@ class Division:
 
     def of_members(self, numbers: np.ndarray) -> list[tuple[np.ndarray | None, np.ndarray]]:
         """For each part, where its groups stand in `numbers` (None for everywhere), and their new numbers."""
-        from pipelines.kernels.by_group import recoded
+        from pipelines.kernels.arrays import recoded
 
         parts, renumbered = np.full(self.size, len(self.rows), np.int32), np.zeros(self.size, np.int32)
         for part, rows in enumerate(self.rows):
@@ -59,9 +59,6 @@ class State(abc.ABC):
 
     However the records are divided among states, and in whatever order those merge, the outcome is the same.
     """
-
-    # Whether `update` must be given exact numbers, with no codes and none missing.
-    adds_up: ClassVar[bool] = False
 
     @abc.abstractmethod
     def update(self, groups: Groups, values: Vector) -> None:

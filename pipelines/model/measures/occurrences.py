@@ -14,10 +14,11 @@ from pipelines.errors import TooWideError, UsageError
 from pipelines.expressions.decimals import as_decimal, scale_of
 from pipelines.expressions.rewriting import exact
 from pipelines.limits import DIGITS
+from pipelines.model.measures.counts import add_counts
 from pipelines.model.measures.extremes import with_gaps
 from pipelines.model.measures.kept_values import Chunk, KeptValues
 from pipelines.model.measures.measure import Division, Groups, Measure
-from pipelines.model.measures.ranking import Lookup, ordered_words
+from pipelines.model.measures.ranking import Decode, ordered_words
 from pipelines.model.measures.vectors import Vector, are_rounded_together, whole_digits
 
 _WORTH_THINNING = 2**12
@@ -30,14 +31,14 @@ class Grouped(NamedTuple):
     starts: np.ndarray
     words: np.ndarray
     times: np.ndarray
-    lookup: Lookup
+    decode: Decode
 
     @classmethod
-    def of(cls, chunk: Chunk, size: int, words: np.ndarray, lookup: Lookup) -> Grouped:
+    def of(cls, chunk: Chunk, size: int, words: np.ndarray, decode: Decode) -> Grouped:
         from pipelines.kernels.by_group import dealt
 
         times = np.zeros(0, np.int64) if chunk.times is None else dealt(chunk.groups, size, chunk.times)[1]
-        return cls(*dealt(chunk.groups, size, words), times, lookup)
+        return cls(*dealt(chunk.groups, size, words), times, decode)
 
     def counted(self) -> Grouped:
         """The same with each of a group's words once."""
@@ -54,11 +55,11 @@ class Grouped(NamedTuple):
 def _counted(chunk: Chunk, size: int) -> Chunk:
     values = chunk.values
     if values.codes is None or isinstance(values.source, pl.Series):
-        words, lookup = ordered_words(values)
+        words, decode = ordered_words(values)
     else:  # a book's codes all but tell its values apart
-        words, lookup = values.codes.astype(np.int64), lambda codes: Vector(values.source, codes.astype(np.int32))
-    found = Grouped.of(chunk, size, words, lookup).counted()
-    return Chunk(found.groups(), found.lookup(found.words.copy()), found.times.copy())
+        words, decode = values.codes.astype(np.int64), lambda codes: Vector(values.source, codes.astype(np.int32))
+    found = Grouped.of(chunk, size, words, decode).counted()
+    return Chunk(found.groups(), found.decode(found.words.copy()), found.times.copy())
 
 
 def _may_repeat(chunk: Chunk, size: int) -> bool:
@@ -99,7 +100,7 @@ class Occurrences(KeptValues):
         self.repeats &= any(chunk.times is not None for chunk in other.chunks)
         if len(other.unlisted):
             self.unlisted = np.resize(self.unlisted, groups.size)
-            np.add.at(self.unlisted, groups.numbers, other.unlisted)
+            add_counts(self.unlisted, groups.numbers, other.unlisted)
 
     def divide(self, division: Division) -> list[Self]:
         parts = super().divide(division)
@@ -130,7 +131,7 @@ class Quantile(Measure):
     def finish(self, records: np.ndarray, occurrences: Occurrences) -> pl.Series:
         from pipelines.kernels.by_group import select
 
-        starts, words, times, lookup = occurrences.grouped(len(records))
+        starts, words, times, decode = occurrences.grouped(len(records))
         counts = np.diff(np.append(0, times.cumsum()).take(starts) if len(times) else starts)
         known = counts > 0
         places = max(0, -int(Decimal(str(self.fraction)).as_tuple().exponent))
@@ -138,7 +139,7 @@ class Quantile(Measure):
         steps = pl.Series(counts[known] - 1) * step
         beyond, (lows, highs) = steps % whole, np.empty((2, len(steps)), np.int64)
         select(words, times, starts, (steps // whole).cast(pl.Int64).to_numpy(), lows, highs)
-        low, high = lookup(lows).series(), lookup(np.where((beyond > 0).to_numpy(), highs, lows)).series()
+        low, high = decode(lows).series(), decode(np.where((beyond > 0).to_numpy(), highs, lows)).series()
         return with_gaps(_between(low, high, as_decimal(beyond, places)), known)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ SIGN = np.int64(-(2**63))
 _NARROW_RANGE = 2**31
 _JOINED_ROWS = 2**18
 
-Lookup = Callable[[np.ndarray], Vector]
+Decode = Callable[[np.ndarray], Vector]
 
 
 class Ranking(NamedTuple):
@@ -22,7 +22,7 @@ class Ranking(NamedTuple):
 
     ranks: np.ndarray
     size: int
-    lookup: Lookup
+    decode: Decode
 
 
 def to_words(values: pl.Series) -> np.ndarray | None:
@@ -43,22 +43,58 @@ def _flipped(bits: np.ndarray) -> np.ndarray:
     return bits ^ ((bits >> 63) & ~SIGN)
 
 
-def ordered_words(vector: Vector) -> tuple[np.ndarray, Lookup]:
+def ordered_words(vector: Vector) -> tuple[np.ndarray, Decode]:
     """Words that compare as the values do, none of which is null, and the way back."""
     dtype, places = vector.values.dtype, vector.places
     if vector.codes is None and (words := to_words(vector.values)) is not None:
         return words, lambda words: Vector(from_words(words, dtype), None, places)
-    ranks, _, lookup = ranked(vector)
-    return ranks.astype(np.int64), lookup
+    ranks, _, decode = ranked(vector)
+    return ranks.astype(np.int64), decode
 
 
 def ranked(vector: Vector) -> Ranking:
     """Null comes first."""
-    from pipelines.kernels.by_group import recoded
+    from pipelines.kernels.arrays import recoded
 
     values = vector.values
-    ranks, size, lookup = _by_distance(values, vector.places) or _by_sorting(values, vector.places)
-    return Ranking(ranks if vector.codes is None else recoded(ranks, vector.codes), size, lookup)
+    ranks, size, decode = _by_distance(values, vector.places) or _by_sorting(values, vector.places)
+    return Ranking(ranks if vector.codes is None else recoded(ranks, vector.codes), size, decode)
+
+
+def ranked_together(columns: Iterable[Ranking], rows: int) -> tuple[np.ndarray, int, list[Vector]]:
+    """Number the combinations of some ranks in their order. Gives each row's number, their count, and their keys."""
+    # The ranks are the digits of one number. Where that would overflow, it is first replaced by its own rank.
+    combined, most = np.zeros(rows, np.int64), 1
+    digits: list[tuple[int, Decode, np.ndarray | None]] = []
+    for ranks, size, decode in columns:
+        replaced = None
+        if most * size >= 2**63:
+            numbers, replaced = _dense(combined, most)
+            combined, most = numbers.astype(np.int64), len(replaced)
+        combined *= size
+        combined += ranks
+        most *= size
+        digits.append((size, decode, replaced))
+    numbers, different = _dense(combined, most)
+    keys = []
+    for size, decode, replaced in reversed(digits):
+        above = different // size
+        different -= above * size
+        keys.append(decode(different))
+        different = above if replaced is None else replaced.take(above)
+    return numbers, len(different), keys[::-1]
+
+
+def _dense(words: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each one's place among the different words below `most`, and those."""
+    from pipelines.kernels.sorting import rank_words
+
+    if most > 2 * len(words):
+        found = rank_words(words)
+        return found.ranks, found.words
+    is_used = np.zeros(most, bool)
+    is_used[words] = True
+    return (is_used.cumsum(dtype=np.int32) - 1).take(words), np.flatnonzero(is_used)
 
 
 def _by_distance(values: pl.Series, places: int | None) -> Ranking | None:

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from pipelines.errors import InputError, TooManyDigitsError
-from pipelines.expressions.decimals import as_decimal
+from pipelines.expressions.decimals import as_decimal, magnitude, words_of
 from pipelines.limits import DIGITS
 from pipelines.model.measures.counts import Gaps, with_room
 from pipelines.model.measures.long_numbers import LongNumbers
@@ -43,7 +43,6 @@ class Unit(NamedTuple):
 class Sums(State):
     """A group's sum is that of words[unit][group] * unit. Decimals keep their places, and floats their exponents."""
 
-    adds_up = True
     squared: ClassVar[bool] = False
     kind: Kind = Kind.WHOLE
     words: dict[Unit, np.ndarray] = field(default_factory=dict)
@@ -129,13 +128,11 @@ class Sums(State):
     def _add_wide(self, groups: Groups, digits: pl.Series, shifts: np.ndarray, tens: int) -> None:
         from pipelines.kernels.wide import add_wide
 
-        highs, bits = _NO_WORDS, 127
         if digits.dtype == pl.Int128:
-            highs = (digits // pl.Series([2**64], dtype=pl.Int128)).cast(pl.Int64).to_numpy()
-        lows = digits.cast(pl.Int64, wrap_numerical=True).to_numpy()
-        if not len(highs):
-            largest = max(-int(lows.min(initial=0)), int(lows.max(initial=0))) * 10 ** int(shifts.max(initial=0))
-            bits = min(bits, largest.bit_length())
+            (lows, highs), bits = words_of(digits), 127
+        else:
+            lows, highs = digits.cast(pl.Int64).to_numpy(), _NO_WORDS
+            bits = min(127, (magnitude(digits.cast(pl.Int64)) * 10 ** int(shifts.max(initial=0))).bit_length())
         if self.base:  # left by floats
             self._empty_lanes(groups.size)
         self._make_lanes(groups.size, 0, 2 + bits * (1 + self.squared) // 64 * 2, tens)

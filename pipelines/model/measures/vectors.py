@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
 
 from pipelines.errors import TooWideError
-from pipelines.expressions.decimals import as_decimal, scale_of
+from pipelines.expressions.decimals import as_decimal, magnitude, scale_of
 from pipelines.limits import DIGITS
 
 TEXTS = (pl.String, pl.Binary)
 
 
 class Book(Protocol):
+    """The values behind some codes."""
+
     @property
     def values(self) -> pl.Series: ...
+
+    @property
+    def size(self) -> int: ...
 
 
 class Vector:
@@ -69,16 +74,18 @@ class Vector:
         values = self.plain()
         return Vector(values + "" if values.dtype == pl.String else values, None, self.places)
 
-    def present(self) -> pl.Series | None:
-        """Which rows have a value, or None if all do. Empty text and NaN are none."""
-        values = self.values
-        if values.dtype == pl.String or (values.dtype.is_float() and math.isnan(values.sum())):
-            present = (values != "" if values.dtype == pl.String else values.is_not_nan()).fill_null(False)
-        elif values.has_nulls():
-            present = values.is_not_null()
-        else:
-            return None
-        return None if present.all() else Vector(present, self.codes).plain()
+
+def present(values: pl.Series) -> pl.Series | None:
+    """Which are values, or None if all are. Empty text and NaN are none."""
+    if values.dtype in (pl.String, pl.Categorical, pl.Enum):
+        known = (values.cast(pl.String) != "").fill_null(False)
+    elif values.dtype.is_float() and math.isnan(values.sum()):
+        known = values.is_not_nan().fill_null(False)
+    elif values.has_nulls():
+        known = values.is_not_null()
+    else:
+        return None
+    return None if known.all() else known
 
 
 class Ragged(NamedTuple):
@@ -98,9 +105,7 @@ def whole_digits(series: pl.Series) -> int:
     """The most digits that an exact number has before its point."""
     if not (series.dtype.is_integer() or series.dtype.is_decimal()):
         return 0
-    digits = series.to_physical()
-    ends: list[Any] = [digits.min(), digits.max()]
-    return len(str(max(abs(end or 0) for end in ends) // 10 ** scale_of(series.dtype)).lstrip("0"))
+    return len(str(magnitude(series.to_physical()) // 10 ** scale_of(series.dtype)).lstrip("0"))
 
 
 def common_dtype(dtypes: Sequence[pl.DataType], digits: int) -> pl.DataType:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 import polars as pl
 
-from pipelines.expressions.decimals import of_words, words_of
+from pipelines.expressions.decimals import of_words, physical, words_of
 from pipelines.kernels.code_table import CodeTable
 from pipelines.model.measures.vectors import Vector, stacked_keys
 
@@ -88,11 +88,14 @@ class _RangeCoder(_PlainCoder):
         self._null = most + spare
         self.size = self._null - self._first + 1
 
+    def around(self, least: int, most: int) -> tuple[int, int]:
+        return min(least, self._first) - self.size, max(most, self._null) + self.size
+
     def code(self, key: Vector) -> np.ndarray | None:
         ends = _ends(key) if self.has_form_of(key) else None
         if ends is None or not self._first <= ends[0] <= ends[1] < self._null:
             return None
-        words = key.values.to_physical()
+        words = physical(key.values)
         codes = (words.cast(pl.Int32).fill_null(self._null) if words.has_nulls() else words).to_numpy().astype(np.int32)
         return codes - np.int32(self._first) if self._first else codes
 
@@ -101,10 +104,10 @@ class _RangeCoder(_PlainCoder):
 
 
 def _ends(key: Vector) -> tuple[int, int] | None:
-    words = key.values.to_physical()
+    words = physical(key.values)
     if words.dtype not in (pl.Boolean, pl.Int8, pl.Int32, pl.Int64):
         return None
-    numbers = words.drop_nulls().to_numpy()
+    numbers = (words.drop_nulls() if words.has_nulls() else words).to_numpy()
     least, most = (int(numbers.min()), int(numbers.max())) if len(numbers) else (0, 0)
     return (least, most) if least > -(2**30) and most < 2**30 else None
 
@@ -123,7 +126,7 @@ class _WordCoder(_PlainCoder):
     def code(self, key: Vector) -> np.ndarray | None:
         if not self.has_form_of(key):
             return None
-        words = key.values.to_physical()
+        words = physical(key.values)
         words = (words.reinterpret(dtype=pl.Int64) if words.dtype.is_float() else words).fill_null(strategy="zero")
         if words.dtype == pl.Int128:
             lows, highs = words_of(words)
@@ -146,8 +149,11 @@ def _coder_for(key: Vector, before: _Coder | None) -> _Coder:
         return _BookCoder(key)
     if key.values.dtype == pl.String:
         return _TextCoder(key)
-    if before is None and (ends := _ends(key)) and ends[1] - ends[0] < _DIRECT_GROUPS:
-        return _RangeCoder(key, *ends)
+    if not isinstance(before, _WordCoder) and (ends := _ends(key)):
+        # A range that is outgrown, as by days in order, at least doubles, so that this seldom happens.
+        least, most = before.around(*ends) if isinstance(before, _RangeCoder) else ends
+        if -(2**30) < least <= most < min(2**30, least + _DIRECT_GROUPS):
+            return _RangeCoder(key, least, most)
     return _WordCoder(key)
 
 

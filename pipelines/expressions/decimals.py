@@ -19,6 +19,11 @@ def scale_of(dtype: pl.DataType) -> int:
     return dtype.scale if isinstance(dtype, pl.Decimal) else 0
 
 
+def physical(series: pl.Series) -> pl.Series:
+    """series.to_physical(), which costs a trip to Polars' threads even where it does nothing."""
+    return series if series.dtype.is_integer() else series.to_physical()
+
+
 def magnitude(digits: pl.Series) -> int:
     ends: list[Any] = [digits.min(), digits.max()]
     return max(abs(end or 0) for end in ends)

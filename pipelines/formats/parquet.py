@@ -56,7 +56,8 @@ class Parquet(Format):
                 if count - 1 in groups and first not in wanted and self.may_label_totals(table.dtypes([first])[first]):
                     runs = [(groups[:-1], wanted), (groups[-1:], wanted | {first})]
                 content.expect(span for run in runs for span in table.ranges(*run))
-                for chunk in (chunk for run in runs for chunk in table.chunks(*run)):
+                most_rows = min(_BATCH_ROWS, max(_CODED_ROWS, block.size))  # a glance at a file stays short
+                for chunk in (chunk for run in runs for chunk in table.chunks(*run, most_rows)):
                     yield self.batch(file, chunk, headings, first, done + 1)
                     done += len(chunk)
         span.stop, span.lines = stop, done
@@ -137,7 +138,7 @@ class _Table:
                 start = min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset)), default=0)
                 yield start, min(self._file.size, start + chunk.total_compressed_size)
 
-    def chunks(self, groups: list[int], names: set[str]) -> Iterator[Any]:
+    def chunks(self, groups: list[int], names: set[str], most_rows: int) -> Iterator[Any]:
         """Record batches of these columns."""
         if not groups:
             return
@@ -148,7 +149,7 @@ class _Table:
         }
         coded = [name for name in sizes.keys() & self._top if _CODED_ROWS <= rows > sizes[name] / _CODED_BYTES]
         coded = [name for name in coded if not self._has_deltas(groups, name)]
-        batch_rows = max(1, min(_BATCH_ROWS, _BATCH_BYTES * rows // max(1, sum(sizes.values()))))
+        batch_rows = max(1, min(most_rows, _BATCH_BYTES * rows // max(1, sum(sizes.values()))))
         with damage(self._file, "Parquet"):
             reader = self._reader(metadata=self.metadata, read_dictionary=coded)
             chunks = reader.iter_batches(batch_rows, groups, sorted(names, key=self.names.index), use_threads=False)

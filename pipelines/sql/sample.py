@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -96,20 +97,24 @@ class Sample:
         return None
 
     def shows_durations(self, heading: str) -> bool:
-        """Whether most of its first values are such. Only the first lines of delimited text show cells."""
+        """Whether its first values are mostly such."""
         if (dtype := self.stored_type(heading)) and Kind.of(dtype) != Kind.TEXT:
             return Kind.of(dtype) in TIMED
-        looks = (next(self._values(heading, most_bytes), ()) for most_bytes in (_GLANCE_BYTES, None))
-        cells = self._first_cells(heading) or next(map(list, filter(len, looks)), [])
+        cells = self._glance(heading)
         return 2 * sum(likeness.resembles(Duration(), cell, self.options) for cell in cells) > len(cells)
 
     def shows_offsets(self, heading: str) -> bool:
         """Whether its first values are mostly times, some with an offset."""
         if (dtype := self.stored_type(heading)) and dtype != pl.String:
             return False
-        cells = self._first_cells(heading) or next(map(list, filter(len, self._values(heading))), [])
+        cells = self._glance(heading)
         times = [cell for cell in cells if likeness.resembles(Timestamp(), cell, self.options)]
         return 2 * len(times) > len(cells) and any(map(_OFFSET.search, times))
+
+    def _glance(self, heading: str) -> list[str]:
+        """Some first values, at the least cost. Only the first lines of delimited text show cells."""
+        looks = itertools.chain(self._values(heading, _GLANCE_BYTES), self._values(heading))
+        return self._first_cells(heading) or next(map(list, filter(len, itertools.islice(looks, 2 * _FILES))), [])
 
     def _first_cells(self, heading: str) -> list[str]:
         with contextlib.suppress(InputError):

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from pipelines.errors import TooManyDigitsError
-from pipelines.expressions.decimals import magnitude, of_words, scale_of
+from pipelines.expressions.decimals import magnitude, of_words, physical, scale_of
 from pipelines.kernels import spelt_numbers as spelt
 from pipelines.kernels.numbers import PLAIN_DIGITS
 from pipelines.limits import DIGITS
@@ -81,14 +81,14 @@ def typed(series: pl.Series) -> Numbers:
         floats = series.cast(pl.Float64)
         return floats.fill_nan(None) if math.isnan(floats.sum()) else floats
     if isinstance(series.dtype, pl.Decimal) and (series.dtype.precision or DIGITS) <= PLAIN_DIGITS:
-        return DecimalColumn(series.to_physical().cast(pl.Int64, wrap_numerical=True), series.dtype.scale)
-    return DecimalColumn(narrowed(series.to_physical()), scale_of(series.dtype))
+        return DecimalColumn(physical(series).cast(pl.Int64, wrap_numerical=True), series.dtype.scale)
+    return DecimalColumn(narrowed(physical(series)), scale_of(series.dtype))
 
 
 def scientific(series: pl.Series) -> ScientificColumn:
     """Decimals as they are, and floats by their shortest spellings."""
     if not series.dtype.is_float():
-        return ScientificColumn(narrowed(series.to_physical()), np.full(len(series), -scale_of(series.dtype), np.int16))
+        return ScientificColumn(narrowed(physical(series)), np.full(len(series), -scale_of(series.dtype), np.int16))
     if series.is_infinite().any():
         raise TooManyDigitsError
     floats = series.fill_nan(None)

@@ -73,7 +73,7 @@ def as_column(dtype: pl.DataType, wall: pl.Series, offsets: pl.Series | None, zo
         if zone and offsets is not None:
             there = (wall - offsets).cast(_UTC).dt.convert_time_zone(zone).dt.replace_time_zone(None)
             wall = there.to_physical().fill_null(wall)
-        return (wall // _DAY).cast(pl.Int32).cast(pl.Date)
+        return (wall // _DAY).cast(pl.Date)
     if zone is None:
         instants = wall if offsets is None else wall - offsets.fill_null(0)
         return TimeColumn(instants.cast(_UTC), offsets)

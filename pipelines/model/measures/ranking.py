@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from pipelines.expressions.decimals import physical
 from pipelines.model.measures.vectors import TEXTS, Vector
 
 SIGN = np.int64(-(2**63))
@@ -30,7 +31,7 @@ def to_words(values: pl.Series) -> np.ndarray | None:
     if values.dtype.is_float():
         bits = (values.to_numpy() + 0.0).view(np.int64)  # never -0.0
         return _flipped(bits) if bits.min(initial=0) < 0 else bits
-    words = values.to_physical()
+    words = physical(values)
     return words.cast(pl.Int64).to_numpy() if words.dtype in (pl.Boolean, pl.Int8, pl.Int32, pl.Int64) else None
 
 
@@ -99,7 +100,7 @@ def _dense(words: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _by_distance(values: pl.Series, places: int | None) -> Ranking | None:
     """Whole numbers that lie close together need no sorting."""
-    words, dtype = values.to_physical(), values.dtype
+    words, dtype = physical(values), values.dtype
     if words.dtype not in (pl.Int8, pl.Int32, pl.Int64) or words.has_nulls() or not len(words):
         return None
     numbers = words.cast(pl.Int64).to_numpy()

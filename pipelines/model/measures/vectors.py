@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from pipelines.errors import TooWideError
-from pipelines.expressions.decimals import as_decimal, magnitude, scale_of
+from pipelines.expressions.decimals import as_decimal, magnitude, physical, scale_of
 from pipelines.limits import DIGITS
 
 TEXTS = (pl.String, pl.Binary)
@@ -105,7 +105,7 @@ def whole_digits(series: pl.Series) -> int:
     """The most digits that an exact number has before its point."""
     if not (series.dtype.is_integer() or series.dtype.is_decimal()):
         return 0
-    return len(str(magnitude(series.to_physical()) // 10 ** scale_of(series.dtype)).lstrip("0"))
+    return len(str(magnitude(physical(series)) // 10 ** scale_of(series.dtype)).lstrip("0"))
 
 
 def common_dtype(dtypes: Sequence[pl.DataType], digits: int) -> pl.DataType:

@@ -97,7 +97,7 @@ def _scheduler(threads: int = 0, memory: int = 0, **network: Any) -> SpecCluster
 
 @contextlib.contextmanager
 def _process_cluster(memory: int) -> Iterator[Client]:
-    """Worker processes for Python mappers, behind throwaway TLS keys.
+    """Worker processes for work that holds the GIL, behind throwaway TLS keys.
 
     They are plain subprocesses, because `multiprocessing` would import the caller's script again.
     """

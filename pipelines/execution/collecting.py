@@ -21,7 +21,7 @@ _SMALL_PARTIAL = 2**20
 _WORTH_KEEPING = 3
 
 
-def _uncovered(files: list[SourceFile], entries: list[Entry]) -> list[SourceFile]:
+def uncovered(files: list[SourceFile], entries: list[Entry]) -> list[SourceFile]:
     covered = {file for entry in entries for file in entry.files}
     return [file for file in files if file not in covered]
 
@@ -37,7 +37,7 @@ class Collector:
 
     def collect(self, files: list[SourceFile], entries: list[Entry], progress: Callable[[int, int], None]) -> None:
         loading = self._reader.load([part for entry in entries for part in entry.parts])
-        readings = self._readings(_uncovered(files, entries), files)
+        readings = self._readings(uncovered(files, entries), files)
         started = self._reader.read(readings)
         lost = self._reuse(entries, iter(self._tasks.received(loading)))
         if more := self._readings([file for file in files if file in lost], files):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from pipelines.formats.registry import format_named
+from pipelines.model.job import Job
 from pipelines.model.options import Options
 from pipelines.sources.block import Block
 from pipelines.sources.manifest import SourceFile
@@ -16,6 +17,7 @@ _FILE_COST = 2**17  # opening a file and settling its layout, in bytes' worth of
 _COMPRESSED_COST = 6
 _MAPPER_COST = 64
 _CACHED_BUNDLES = 32
+_MANY_FILES = 15_000
 
 
 class Capacity(NamedTuple):
@@ -45,6 +47,11 @@ class Capacity(NamedTuple):
 
 def _cost(file: SourceFile) -> int:
     return _FILE_COST + file.size * max(format_named(file).cost, _COMPRESSED_COST if file.compression else 1)
+
+
+def needs_processes(job: Job, files: list[SourceFile]) -> bool:
+    """Whether they are worth their start. A mapper holds the GIL, and so does settling each file's layout."""
+    return job.mapper is not None or len(files) > _MANY_FILES
 
 
 def plan_blocks(

@@ -18,9 +18,9 @@ from pipelines.aggregate.table import check_order, result_table
 from pipelines.errors import InputError
 from pipelines.execution import cluster, waiting
 from pipelines.execution.cache import Cache, Entry, fingerprint
-from pipelines.execution.collecting import Collector
+from pipelines.execution.collecting import Collector, uncovered
 from pipelines.execution.folding import Folding
-from pipelines.execution.planning import Capacity
+from pipelines.execution.planning import Capacity, needs_processes
 from pipelines.execution.summary import summarize
 from pipelines.execution.tasks import Tasks
 from pipelines.formats.account import Account
@@ -47,7 +47,8 @@ def reduce_manifest(request: Request, manifest: Manifest, progress: Callable[[in
         if cache:
             stack.callback(cache.close)
         entries = list(cache.reusable(manifest.files)) if cache else []
-        client = stack.enter_context(cluster.connect(options.scheduler, options.memory, job.mapper is not None))
+        in_processes = needs_processes(job, uncovered(manifest.files, entries))
+        client = stack.enter_context(cluster.connect(options.scheduler, options.memory, in_processes))
         stack.enter_context(waiting.trouble(client))
         capacity = _capacity(client, options)
         tasks = stack.enter_context(contextlib.closing(Tasks(client, job.name)))

@@ -234,8 +234,10 @@ def find_cuts(
 
         if waiting & waiting << 1:  # only with neighbours can a byte of the word have more than four bits
             count = _append_bits(cuts, count, base - 64, waiting, 2)
-        else:
+        elif separator != NO_SEPARATOR or blanks or waiting & wrapping_add(waiting, -1):
             count = _append_bits(cuts, count, base - 64, waiting, 1)
+        else:  # long lines leave a word one cut at most
+            cuts[u(count)], count = base - 64 + lowest_bit(waiting), count + (waiting != 0)
         waiting = found & live & ~inside
         quoted_ends |= line_ends & inside
     return count - 1, lines, opened, flawed, quoted_ends != 0

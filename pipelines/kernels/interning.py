@@ -140,6 +140,8 @@ def intern_cells(
         stride, long_end = min(STRIDE, len(records) - row), 2 * STRIDE
         for step in range(stride):
             start, end = _bounds(cuts, records, field, row + step)
+            prefetch(text, start + 4096)
+            prefetch(cuts, records[u(row + step)] + 768)
             size = min(end - start, _SHORT)
             low = load_word(text, start) & scratch[u(3 * STRIDE + 2 * size)]
             high = load_word(text, start + 8) & scratch[u(3 * STRIDE + 2 * size + 1)] | size + 1 << _SIZE_AT

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipelines.kernels.compiler import BYTES, INDEXES, INT, WORDS_OUT, apart, inline, kernel
 from pipelines.kernels.cuts import SPACE, unwrap
-from pipelines.kernels.intrinsics import load_word, u
+from pipelines.kernels.intrinsics import load_word, prefetch, u
 
 # The rows of the output: microseconds since 1970 as written, and by how many those are ahead of UTC.
 FAULT, MICROSECONDS, OFFSET, ROWS = range(4)
@@ -225,6 +225,8 @@ def read_times(
     count = len(records)
     for row in range(count):
         cut = records[u(row)] + field
+        prefetch(text, cuts[u(cut)] + 4096)
+        prefetch(cuts, cut + 768)
         start, end = unwrap(text, cuts[u(cut)] + 1, cuts[u(cut + 1)] + 0)
         fault, time, offset = _duration(text, start, end) if order == DURATIONS else _time(text, start, end, order)
         found[u(row)], found[u(MICROSECONDS * count + row)], found[u(OFFSET * count + row)] = fault, time, offset

@@ -21,7 +21,7 @@ from distributed import Client, LocalCluster, get_task_stream, get_worker
 import pipelines
 from pipelines import Job, Sum, TallyflowError, stages
 from pipelines.errors import TransientError
-from pipelines.execution import folding
+from pipelines.execution import folding, planning
 from pipelines.execution.waiting import Watch
 from pipelines.installation import PACKAGE
 from pipelines.workspace.request import make_request
@@ -303,3 +303,11 @@ def test_a_tasks_own_timeout_is_not_waited_out(cluster):
         Watch(cluster).gather(
             [cluster.submit(time_out)], tick=lambda: time.monotonic() < deadline or pytest.fail("hangs")
         )
+
+
+def test_very_many_new_files_go_to_worker_processes(folder, cluster, monkeypatch):
+    monkeypatch.setattr(planning, "_MANY_FILES", 4)
+    source = folder({f"{number}.txt": f"{number}\n" for number in range(5)})
+    with get_task_stream(cluster) as on_threads:
+        assert pipelines.compute("even_odd", source, cache=False).table["sum"].to_list() == [6, 4]
+    assert not [task for task in on_threads.data if "-read-" in str(task["key"])]

@@ -22,10 +22,11 @@ _ZERO, _PAST_ASCII = ord("0"), 0x80
 
 @inline
 def _cell(text: np.ndarray, cuts: np.ndarray, cut: int) -> tuple[int, int]:
-    start, end = cuts[u(cut)] + 1, cuts[u(cut + 1)] + 0
-    if end - start >= 3 and starts_with_bom(text, start):
-        start += 3
-    return unwrap(text, start, end)
+    """Without its padding, its quotes, and the BOMs of joined files."""
+    start, end = unwrap(text, cuts[u(cut)] + 1, cuts[u(cut + 1)] + 0)
+    while end - start >= 3 and starts_with_bom(text, start):
+        start, end = unwrap(text, start + 3, end)
+    return start, end
 
 
 @apart

@@ -38,6 +38,12 @@ class Row:
         return "empty" if not word else "missing" if word.lower() in oracle.MISSING else "text"
 
 
+FIRST_WORD = (
+    r"(?i)[\0- \"]?[ \xa0]*((sub)?totals?|sub|grand|sum|summe|somme|suma|soma|somma|gesamt(ergebnis)?|totaal|totale"
+    r"|average|合|总|小)(?![A-Za-z])"
+)
+
+
 def says(pattern, word):
     return bool(re.fullmatch(pattern, word.strip(oracle.WIDE_PADDING), re.IGNORECASE))
 
@@ -289,7 +295,7 @@ class Table:
                 return
             if self.is_header(row):
                 self.reading.repeated_headers += 1
-            elif re.match(r"(?i)[\0-@]?[ \xa0]*(tota|sub|grand|sum|somm|soma|gesa|aver|合|总|小)", row.label):
+            elif re.match(FIRST_WORD, row.label):
                 words = re.match(r"\s*(\D*?)[\s,;|]*([-+]?\d|$)", rest)[1]
                 if is_label(row.label) or is_label(words) or is_loose_label(words):
                     self.reading.totals_rows += 1

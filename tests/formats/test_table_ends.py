@@ -229,3 +229,9 @@ def test_the_box_that_mysql_draws(ask):
     assert ask("--sum crates", f"{rule}| depot | crates |\n{rule}| Leeds |      4 |\n{rule}1 row in set\n").rows == [
         "4"
     ]
+
+
+@pytest.mark.parametrize("label", ['"\ufeffTotal"', "\ufeff\ufeffTotal", " \ufeffTotal"])
+def test_a_totals_row_behind_a_bom_is_no_record(compute, label):
+    lines = f"name,score\nAnn,1\nBob,2\n{label},3\nCat,4\nDan,5\n"
+    assert compute("average", lines, totals="skip").table["name"].to_list() == ["Ann", "Bob", "Cat", "Dan"]

@@ -167,7 +167,8 @@ def _other_tables(scan: Scan, kinds: np.ndarray) -> Iterator[tuple[int, InputErr
 
 def _refuse_swallowed_lines(scan: Scan) -> None:
     dialect = scan.dialect
-    rows = np.union1d(scan.records, scan.listed[scan.listed[:, KIND] == WRONG_WIDTH, FIRST])
+    misfits = scan.listed[scan.listed[:, KIND] == WRONG_WIDTH, FIRST]
+    rows = np.insert(scan.records, np.searchsorted(scan.records, misfits), misfits)
     for segment, some in scan.by_segment(rows):
         widths, numeric = (dialect.narrowest, max(dialect.widest, dialect.longest)), _shape(scan, segment).numeric
         arguments = byte_kinds(dialect.splitting), scan.cuts, rows[some], dialect.splitting.blanks, *widths

@@ -12,7 +12,7 @@ from pipelines.kernels.compiler import INDEXES, INDEXES_OUT, INT, WORDS, WORDS_O
 from pipelines.kernels.intrinsics import bit_length, shift_down, u
 from pipelines.kernels.pairs import mixed
 
-_MOST_PILES = 2**8
+_MOST_PILES, _ROUGH_PILES = 2**10, 2**8
 _GREATEST = 2**63 - 1
 
 
@@ -22,7 +22,7 @@ def dealt(groups: np.ndarray, size: int, words: np.ndarray) -> tuple[np.ndarray,
     count(groups, starts[1:])
     starts.cumsum(out=starts)
     if size > _MOST_PILES:  # so many places at once would not stay in the processor's cache
-        shift, rough = (size // _MOST_PILES).bit_length(), (np.empty_like(groups), np.empty_like(words))
+        shift, rough = (size // _ROUGH_PILES).bit_length(), (np.empty_like(groups), np.empty_like(words))
         deal(groups, words, shift, starts[:: 2**shift].copy(), *rough)
         groups, words = rough
     deal(groups, words, 0, starts.copy(), np.zeros(0, np.int32), in_order := np.empty_like(words))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipelines.kernels import interning, json, pairs
+from pipelines.kernels import interning, json_values, pairs
 from pipelines.kernels.arrays import grown
 from pipelines.kernels.cuts import MARGIN
 
@@ -84,7 +84,7 @@ class KeyTable(CodeTable, CellStore):
     def __init__(self) -> None:
         super().__init__()
         self.outputs = np.zeros(0, np.int32)  # which output each key's values go to, counted from 1
-        self._stack = np.empty(json.DEEPEST, np.int64)
+        self._stack = np.empty(json_values.DEEPEST, np.int64)
 
     def parents(self) -> np.ndarray:
         return self.pairs()[1] >> 32
@@ -96,7 +96,7 @@ class KeyTable(CodeTable, CellStore):
         while True:
             self.offsets = grown(self.offsets, len(self._entries) // 2 + 1, self.count + 1)
             self.outputs = grown(self.outputs, len(self._entries) // 2, self.count, np.zeros)
-            record, self.count = json.find_values(
+            record, self.count = json_values.find_values(
                 text, starts, ends, record, self._slots, self._entries, self.count,
                 self.store, self.offsets, self.outputs, self._stack, spans.ravel(), faults,
             )  # fmt: skip

@@ -12,7 +12,7 @@ from pipelines import limits
 from pipelines.errors import InputError
 from pipelines.formats.scanning.scanner import record_too_long
 from pipelines.kernels.cuts import LF, MARGIN, SPACE
-from pipelines.kernels.json import find_ends
+from pipelines.kernels.json_ends import find_ends
 from pipelines.sources.streams import Stream
 
 CHUNK_BYTES = 2**22

@@ -15,7 +15,8 @@ import numpy as np
 
 from pipelines.kernels.code_table import KeyTable
 from pipelines.kernels.cuts import MARGIN
-from pipelines.kernels.json import TOP, write_cells
+from pipelines.kernels.json_cells import write_cells
+from pipelines.kernels.json_values import TOP
 from pipelines.model.columns import plain_heading
 from pipelines.values.cells import Cells
 

@@ -23,7 +23,7 @@ from pipelines.formats.plan import Plan
 from pipelines.formats.records import Records
 from pipelines.formats.scanning.scan import Layout, Scan
 from pipelines.formats.scanning.text_format import TextFormat
-from pipelines.kernels import json as kernel
+from pipelines.kernels import json_tokens as kernel
 from pipelines.kernels.cuts import MARGIN
 from pipelines.model.columns import Dated, Number, plain_heading
 from pipelines.sources.manifest import SourceFile
